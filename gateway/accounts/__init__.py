@@ -1,0 +1,1 @@
+"""Whose mailbox a call opens."""

@@ -1,0 +1,1 @@
+"""Mail and documents to text, and text to mail."""

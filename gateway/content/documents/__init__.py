@@ -1,0 +1,1 @@
+"""One file a format. Only worker processes import the formats' libraries."""

@@ -1,0 +1,1 @@
+"""From a request to a tool call: HTTP, stdio and the MCP wiring."""

@@ -1,0 +1,1 @@
+"""The IMAP wire: one file a command."""

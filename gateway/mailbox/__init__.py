@@ -1,0 +1,1 @@
+"""What a call does with its one IMAP session."""
