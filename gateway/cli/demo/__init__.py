@@ -1,0 +1,1 @@
+"""The `demo` command: the real gateway in front of an embedded mail server."""

@@ -1,0 +1,1 @@
+"""Drives the gateway and its users from a test."""
