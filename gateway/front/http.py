@@ -1,0 +1,94 @@
+"""The FastAPI front: `/mcp` and `/health`."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from fastapi import FastAPI
+from fastapi.responses import JSONResponse, PlainTextResponse, Response
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp.server.transport_security import TransportSecuritySettings
+from mcp.types import INVALID_REQUEST
+from starlette.routing import Route
+from starlette.types import Message, Receive, Scope, Send
+
+from gateway.accounts.header_login import HOW_TO_LOG_IN
+from gateway.errors import Code, GatewayError
+from gateway.front.caller import identify
+from gateway.front.server import CALLER, LOGIN_REJECTED, build_server
+from gateway.mailbox.services import Services
+from gateway.settings.model import MEGABYTE, Settings
+
+_LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
+_CHALLENGE = 'Bearer realm="mail-gateway"'
+
+
+def create_app(services: Services) -> FastAPI:
+    settings = services.settings
+    manager = StreamableHTTPSessionManager(
+        build_server(services),
+        stateless=True,
+        json_response=True,
+        security_settings=_accepted_hosts(settings),
+        max_request_body_size=settings.max_attachments_bytes * 7 // 5 + 2 * MEGABYTE,  # base64, and the rest
+    )
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        async with manager.run():
+            yield
+            await services.close()
+
+    endpoint = _McpEndpoint(manager, settings)
+    app = FastAPI(lifespan=lifespan, openapi_url=None, routes=[Route("/mcp", endpoint), Route("/mcp/", endpoint)])
+
+    @app.get("/health")
+    async def health() -> Response:
+        return PlainTextResponse("OK")
+
+    @app.post("/register")
+    async def register() -> Response:
+        """After a 401, Claude Code tries OAuth and hides our message. This one it shows to the person."""
+        description = (
+            "mail-gateway has no OAuth sign-in: the mail login or bearer token was missing or rejected. "
+            f"{HOW_TO_LOG_IN} Check their values in this server's headers."
+        )
+        return JSONResponse({"error": "invalid_client_metadata", "error_description": description}, 400)
+
+    return app
+
+
+class _McpEndpoint:
+    """Captures the caller for the MCP handlers, and turns a rejected login into 401."""
+
+    def __init__(self, manager: StreamableHTTPSessionManager, settings: Settings) -> None:
+        self._manager = manager
+        self._settings = settings
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            caller = identify(scope["headers"], self._settings, scope["client"][0] if scope["client"] else "")
+        except GatewayError as error:
+            await _refusal(error)(scope, receive, send)
+            return
+
+        async def send_with_status(message: Message) -> None:
+            if message["type"] == "http.response.start" and caller.rejected:
+                challenge = (b"www-authenticate", _CHALLENGE.encode())
+                message = {**message, "status": 401, "headers": [*message["headers"], challenge]}
+            await send(message)
+
+        await self._manager.handle_request({**scope, CALLER: caller}, receive, send_with_status)
+
+
+def _refusal(error: GatewayError) -> Response:
+    """For a request that is turned away before its body is read, so its id is unknown."""
+    unauthorized = error.code is Code.AUTH_FAILED
+    problem = {"code": LOGIN_REJECTED if unauthorized else INVALID_REQUEST, "message": str(error)}
+    headers = {"WWW-Authenticate": _CHALLENGE} if unauthorized else None
+    return JSONResponse({"jsonrpc": "2.0", "id": None, "error": problem}, 401 if unauthorized else 400, headers)
+
+
+def _accepted_hosts(settings: Settings) -> TransportSecuritySettings:
+    hosts = [name + port for name in (*_LOOPBACK_NAMES, *settings.public_host) for port in ("", ":*")]
+    origins = [f"{scheme}://{host}" for host in hosts for scheme in ("http", "https")]
+    return TransportSecuritySettings(allowed_hosts=hosts, allowed_origins=origins)

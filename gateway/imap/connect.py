@@ -1,0 +1,109 @@
+"""From an endpoint to a secured connection, and from there to a login."""
+
+import asyncio
+import base64
+
+from gateway import __version__
+from gateway.accounts.login import Credentials
+from gateway.accounts.refusals import is_throttling, login_failure, login_refusal, server_busy
+from gateway.errors import Cause
+from gateway.imap.protocol import Connection
+from gateway.imap.session import Answer, Reply, Session
+from gateway.net.failures import cause_of, connection_failure
+from gateway.net.network import Network
+from gateway.settings.endpoint import Endpoint
+
+_TLS_SHUTDOWN_SECONDS = 2
+
+
+async def connect(network: Network, endpoint: Endpoint) -> Session:
+    """A connection that is secured and knows its capabilities, but is not logged in."""
+    loop = asyncio.get_running_loop()
+    deadline = loop.time() + network.connect_timeout
+    sock = await network.dial(endpoint)
+    session = Session(Connection(endpoint))
+    try:
+        async with asyncio.timeout_at(deadline):
+            if endpoint.security == "tls":
+                await loop.create_connection(
+                    lambda: session.connection,
+                    sock=sock,
+                    ssl=network.tls(endpoint.ca_file),
+                    server_hostname=endpoint.host,
+                    ssl_shutdown_timeout=_TLS_SHUTDOWN_SECONDS,
+                )
+            else:
+                await loop.create_connection(lambda: session.connection, sock=sock)
+            await _greeting(session)
+            if endpoint.security == "starttls":
+                await _start_tls(session, network)
+            await _learn_capabilities(session)
+    except BaseException as error:
+        silent = session.connection.transport and not session.connection.greeting.status
+        cause = Cause.NO_GREETING if silent and isinstance(error, TimeoutError) else cause_of(error)
+        session.connection.fail(failure := connection_failure(endpoint, cause))
+        if isinstance(error, OSError):
+            raise failure from None
+        raise
+    return session
+
+
+async def log_in(session: Session, credentials: Credentials) -> None:
+    """One attempt with one mechanism, so that a wrong password is one failure on the server."""
+    endpoint = session.connection.endpoint
+    answer = _authenticate(session, credentials)
+    session.capabilities.clear()  # they change with the login, and its reply usually names the new ones
+    reply = await answer
+    if not reply.ok:
+        raise login_refusal(endpoint, credentials, reply.text)
+    await _learn_capabilities(session)
+    if "ID" in session.capabilities:  # NetEase and Coremail open no folder without it
+        session.send("ID", [b"name", b"mail-gateway", b"version", __version__.encode()])
+
+
+def _authenticate(session: Session, credentials: Credentials) -> Answer[Reply]:
+    offered = session.capabilities
+    mechanism, response = credentials.sasl()
+    if not credentials.oauth:
+        # LOGIN takes one round trip everywhere, but servers disagree on what its non-ASCII bytes mean.
+        can_login = "LOGINDISABLED" not in offered
+        if can_login and ("AUTH=PLAIN" not in offered or ("SASL-IR" not in offered and response.isascii())):
+            return session.send("LOGIN", credentials.user.encode(), credentials.secret.value.encode())
+        if "AUTH=PLAIN" not in offered:
+            cause = Cause.OAUTH_NEEDED if "AUTH=XOAUTH2" in offered else Cause.AUTH_DISABLED
+            raise login_failure(session.connection.endpoint, cause)
+    command, initial = f"AUTHENTICATE {mechanism}".encode(), base64.b64encode(response) + b"\r\n"
+    pieces = [command + b" " + initial] if "SASL-IR" in offered else [command + b"\r\n", initial]
+    return session.reply_to(session.connection.submit("AUTHENTICATE", pieces, ()))
+
+
+async def _greeting(session: Session) -> None:
+    greeting = await session.reply_to(session.connection.greeting)
+    # PREAUTH would skip STARTTLS, and would open a mailbox without checking the caller's secret.
+    if not greeting.ok:
+        endpoint = session.connection.endpoint
+        busy = is_throttling(greeting.text[:2000])
+        raise server_busy(endpoint) if busy else connection_failure(endpoint, Cause.PROTOCOL)
+
+
+async def _start_tls(session: Session, network: Network) -> None:
+    connection, endpoint = session.connection, session.connection.endpoint
+    if not (await session.send("STARTTLS")).ok:
+        raise connection_failure(endpoint, Cause.NO_STARTTLS)
+    if not session.idle:
+        raise connection_failure(endpoint, Cause.PROTOCOL)
+    session.capabilities.clear()
+    secured = await asyncio.get_running_loop().start_tls(
+        connection.transport,
+        connection,
+        network.tls(endpoint.ca_file),
+        server_hostname=endpoint.host,
+        ssl_shutdown_timeout=_TLS_SHUTDOWN_SECONDS,
+    )
+    assert secured is not None
+    connection.transport = secured
+
+
+async def _learn_capabilities(session: Session) -> None:
+    if not session.capabilities:
+        (await session.send("CAPABILITY")).require("list its capabilities")

@@ -1,0 +1,122 @@
+"""FETCH. Only peeking forms are offered, so fetching never marks a message read."""
+
+import asyncio
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from email.utils import parsedate_to_datetime
+
+from gateway.imap.encode import uid_sets
+from gateway.imap.responses import Response, Value, number, pairs, words
+from gateway.imap.session import Answer, Reply, Session
+
+_SECTION = re.compile(r"BODY\[([^ \]]*)[^\]]*\](?:<(\d{1,19})>)?")
+_PARSE_PER_TURN = 32 * 1024  # bytes of response text: a few milliseconds
+
+
+@dataclass(slots=True)
+class Row:
+    """What the server said of one message, by item name."""
+
+    sequence: int
+    items: dict[str, Value] = field(default_factory=dict)
+
+    @property
+    def uid(self) -> int:
+        return number(self.items.get("UID"))
+
+    @property
+    def flags(self) -> frozenset[str]:
+        """In upper case."""
+        return words(self.items.get("FLAGS"))
+
+    @property
+    def size(self) -> int:
+        return number(self.items.get("RFC822.SIZE"))
+
+    @property
+    def structure(self) -> Value:
+        return self.items.get("BODYSTRUCTURE")
+
+    @property
+    def arrived(self) -> datetime | None:
+        text = self.items.get("INTERNALDATE")
+        try:
+            return parsedate_to_datetime(text.decode().replace("-", " ", 2)) if isinstance(text, bytes) else None
+        except (ValueError, OverflowError):
+            return None
+
+    def section(self, name: str, start: int = 0) -> bytes | None:
+        """The bytes asked for with `peek(name, start, ...)`. Any list of header fields is "HEADER.FIELDS"."""
+        for item, value in self.items.items():
+            if (match := _SECTION.match(item)) and match[1] == name and int(match[2] or 0) == start:
+                return value if isinstance(value, bytes) else b""
+        return None
+
+
+def peek(section: str, start: int = 0, length: int | None = None) -> str:
+    return f"BODY.PEEK[{section}]" + (f"<{start}.{length}>" if length else "")
+
+
+def header_fields(*names: str) -> str:
+    """The section for these header fields, to give to `peek`."""
+    return f"HEADER.FIELDS ({' '.join(names).upper()})"
+
+
+def fetch(session: Session, uids: Collection[int], *items: str) -> Answer[dict[int, Row]]:
+    """Rows by UID. A message that is not there has none."""
+    answers = [session.send("UID FETCH", part, ["UID", *items], collect=("FETCH",)) for part in uid_sets(uids)]
+
+    async def read() -> dict[int, Row]:
+        wanted = set(uids)
+        return {row.uid: row for row in await _rows(answers, items) if row.uid in wanted}
+
+    return Answer(read)
+
+
+def fetch_positions(session: Session, first: int, last: int, *items: str) -> Answer[dict[int, Row]]:
+    """Rows by UID, for a range of sequence numbers."""
+    answer = session.send("FETCH", f"{first}:{last}", ["UID", *items], collect=("FETCH",))
+
+    async def read() -> dict[int, Row]:
+        return {row.uid: row for row in await _rows([answer], items) if first <= row.sequence <= last}
+
+    return Answer(read)
+
+
+async def _rows(answers: Sequence[Answer[Reply]], items: Sequence[str]) -> list[Row]:
+    rows: dict[int, Row] = {}
+    parsed = 0
+    for answer in answers:
+        reply = await answer
+        # NO with rows means that some messages were erased meanwhile, or are damaged: the others still count.
+        if reply.throttled or not (reply.data or reply.status.code[0] == "EXPUNGEISSUED"):
+            reply.require("fetch the mail")
+        for response in reply.data:
+            parsed += len(response.text)
+            if len(response.text) > _PARSE_PER_TURN:
+                found = await asyncio.to_thread(_items, response)
+            else:
+                found = _items(response)
+            # A server may split one message's items over several responses, and name the UID in only one.
+            row = Row(response.number, found)
+            if earlier := rows.get(row.uid) if row.uid else _latest(rows, response.number):
+                earlier.items.update(found)
+            elif row.uid:
+                rows[row.uid] = row
+            if parsed > _PARSE_PER_TURN:
+                parsed = 0
+                await asyncio.sleep(0)
+    # Another client's flag change arrives as a row too, with nothing else in it.
+    asked_for_more = any(item != "FLAGS" for item in items)
+    return [row for row in rows.values() if not asked_for_more or row.items.keys() - {"UID", "FLAGS", "MODSEQ"}]
+
+
+def _items(response: Response) -> dict[str, Value]:
+    return pairs(response.values[0]) if response.values else {}
+
+
+def _latest(rows: dict[int, Row], sequence: int) -> Row | None:
+    row = next(reversed(rows.values()), None)
+    return row if row and row.sequence == sequence else None

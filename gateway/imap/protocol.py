@@ -1,0 +1,192 @@
+"""One IMAP connection: aioimaplib's protocol, with its framing and dispatch replaced.
+
+The library's own versions log secrets and mail, alter text, recurse per line, have no bounds, cannot pipeline and
+fail nothing when the connection goes. Its connection state, tags and command table stay. The rules here:
+
+- Commands are matched by tag, and untagged data by kind: servers finish pipelined commands in any order.
+- Data about the open folder never crosses a SELECT or EXAMINE, in either direction.
+- Whatever ends the connection ends every waiting command at once, with one error.
+- Nothing is logged.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from aioimaplib.aioimaplib import SELECTED, Commands, IMAP4ClientProtocol
+
+from gateway.accounts.refusals import is_throttling, server_busy
+from gateway.errors import Cause, Code, GatewayError
+from gateway.imap.framer import Framer, LineTooLong, NotImap, OverBudget
+from gateway.imap.responses import Response
+from gateway.net.failures import connection_failure
+from gateway.settings.endpoint import Endpoint
+
+_BUDGET_BEFORE_LOGIN = 256 * 1024
+_SELECTS = ("SELECT", "EXAMINE")
+_FOLDER_DATA = frozenset({"FETCH", "SEARCH", "ESEARCH", "SORT", "EXISTS", "OK"})
+_NEED_A_FOLDER = frozenset(name for name, command in Commands.items() if command.valid_states == (SELECTED,))
+
+
+@dataclass(slots=True)
+class Exchange:
+    """A command and, once `done`, its reply. `status` stays None if the connection ended first."""
+
+    name: str
+    kinds: tuple[str, ...]
+    done: asyncio.Event = field(default_factory=asyncio.Event)
+    data: list[Response] = field(default_factory=list)
+    status: Response | None = None
+
+
+class Connection(IMAP4ClientProtocol):  # type: ignore[misc]
+    transport: asyncio.Transport
+    capabilities: set[str]
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        super().__init__(asyncio.get_running_loop())
+        self.endpoint = endpoint
+        self.framer = Framer(_BUDGET_BEFORE_LOGIN)
+        self.greeting = Exchange("", ())
+        self.failure: GatewayError | None = None
+        self.pending: dict[str, Exchange] = {}
+        self._outbox: deque[tuple[str, bytes, bool]] = deque()  # tag, piece, whether a `+` must follow it
+        self._awaiting_go_ahead: str | None = None
+        self._watchdog: asyncio.TimerHandle | None = None
+
+    def submit(self, name: str, pieces: list[bytes], kinds: tuple[str, ...]) -> Exchange:
+        """Queue a command. All that is queued in one turn of the event loop leaves in one write."""
+        exchange = Exchange(name, kinds)
+        if self.failure:
+            exchange.done.set()
+            return exchange
+        tag = self.new_tag()
+        self.pending[tag] = exchange
+        if not self._outbox:
+            self.loop.call_soon(self._flush)
+        pieces = [b"%s %s" % (tag.encode(), pieces[0]), *pieces[1:]]
+        self._outbox.extend((tag, piece, index < len(pieces)) for index, piece in enumerate(pieces, 1))
+        return exchange
+
+    def expect_data_within(self, seconds: float) -> None:
+        """A connection that lay idle may have been dropped without a word, by a NAT or a firewall."""
+
+        def check() -> None:
+            if self.pending:
+                self.fail(connection_failure(self.endpoint, Cause.DROPPED))
+
+        self._stop_watchdog()
+        self._watchdog = self.loop.call_later(seconds, check)
+
+    def close_politely(self) -> None:
+        """Say LOGOUT without waiting for the reply. With a command still running, just hang up."""
+        if self.failure is None and not self.pending:
+            self.submit("LOGOUT", [b"LOGOUT\r\n"], ())
+            self._flush()
+            self.transport.close()
+        self.fail(connection_failure(self.endpoint, Cause.DROPPED))
+
+    def fail(self, error: GatewayError) -> None:
+        if self.failure:
+            return
+        self.failure = error
+        self._stop_watchdog()
+        self._outbox.clear()
+        for exchange in (self.greeting, *self.pending.values()):
+            exchange.done.set()
+        self.pending.clear()
+        if self.transport and not self.transport.is_closing():
+            self.transport.abort()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.fail(connection_failure(self.endpoint, Cause.DROPPED))
+
+    def data_received(self, data: bytes) -> None:
+        self._stop_watchdog()
+        if self.failure:
+            return
+        try:
+            for tag, response in self.framer.feed(data):
+                self._dispatch(tag, response)
+                if self.failure:
+                    return
+        except NotImap:
+            self.fail(connection_failure(self.endpoint, Cause.PROTOCOL))
+        except LineTooLong:
+            self.fail(GatewayError(Code.TOO_LARGE, "The IMAP server sent a line of over 8 MB. Ask for less."))
+        except OverBudget:
+            message = "The IMAP server sent more than one call may download (--max-message-mb). Ask for less."
+            self.fail(GatewayError(Code.TOO_LARGE, message))
+
+    def _dispatch(self, tag: str, response: Response) -> None:
+        if response.kind == "CAPABILITY" or (response.kind in ("OK", "PREAUTH") and response.code[0] == "CAPABILITY"):
+            names = response.text if response.kind == "CAPABILITY" else response.code[1]
+            self.capabilities = set(names.upper().decode("latin-1").split())
+        if tag == "*" and response.kind == "BYE":
+            # The words are not passed on: a farewell may echo the login.
+            busy = is_throttling(response.text[:2000].decode("latin-1"))
+            self.fail(server_busy(self.endpoint) if busy else connection_failure(self.endpoint, Cause.DROPPED))
+        elif not self.greeting.done.is_set():
+            if tag != "*":
+                raise NotImap
+            self.greeting.status = response
+            self.greeting.done.set()
+        elif tag == "*":
+            for exchange in self._receivers(response.kind):
+                exchange.data.append(response)
+        elif tag == "+":
+            self._go_ahead()
+        else:
+            self._complete(tag, response)
+
+    def _receivers(self, kind: str) -> Iterator[Exchange]:
+        """The oldest command that wants this kind. FETCH rows go to all that do: nothing says whose they are."""
+        same_folder = False
+        for exchange in self.pending.values():
+            selects = kind in _FOLDER_DATA and exchange.name in _SELECTS
+            if selects and same_folder:
+                return
+            if kind in exchange.kinds:
+                yield exchange
+                if kind != "FETCH":
+                    return
+            if selects:
+                return
+            same_folder = same_folder or exchange.name in _NEED_A_FOLDER
+
+    def _complete(self, tag: str, status: Response) -> None:
+        if tag not in self.pending or status.kind not in ("OK", "NO", "BAD"):
+            raise NotImap
+        exchange = self.pending.pop(tag)
+        exchange.status = status
+        exchange.done.set()
+        if exchange.name == "STARTTLS" and status.kind == "OK" and not self.framer.empty:
+            raise NotImap  # plain text that would later be read as if it had come through TLS
+        if tag == self._awaiting_go_ahead:  # refused before its literal was sent
+            while self._outbox and self._outbox[0][0] == tag:
+                self._outbox.popleft()
+            self._go_ahead()
+
+    def _go_ahead(self) -> None:
+        if self._awaiting_go_ahead:
+            self._awaiting_go_ahead = None
+            self._flush()
+        elif any(exchange.name == "AUTHENTICATE" for exchange in self.pending.values()):
+            self.transport.write(b"\r\n")  # XOAUTH2 sends its error as a challenge, and waits for an empty answer
+        else:
+            raise NotImap
+
+    def _flush(self) -> None:
+        ready = []
+        while self._outbox and not self._awaiting_go_ahead:
+            tag, piece, waits = self._outbox.popleft()
+            ready.append(piece)
+            self._awaiting_go_ahead = tag if waits else None
+        if ready and not self.transport.is_closing():
+            self.transport.write(b"".join(ready))
+
+    def _stop_watchdog(self) -> None:
+        if self._watchdog:
+            self._watchdog.cancel()
+            self._watchdog = None

@@ -1,0 +1,94 @@
+"""A mailbox's folders, and the one that a caller means."""
+
+import difflib
+import unicodedata
+from collections.abc import Sequence
+
+from gateway.content.clean import clean
+from gateway.errors import Code, GatewayError
+from gateway.imap import changes, listing
+from gateway.imap.encode import encode_folder
+from gateway.imap.listing import Listed
+from gateway.imap.session import Answer, Session
+from gateway.mailbox.roles import ROLES, assign_roles
+
+_MAX_COMPARED = 500  # folders looked at for a near name
+
+
+class Folders:
+    def __init__(self, listed: Sequence[Listed], *, labels: bool = False) -> None:
+        self.listed = sorted(listed, key=lambda folder: (folder.wire != b"INBOX", folder.name.casefold()))
+        self.selectable = [folder for folder in self.listed if folder.selectable]
+        self.labels = labels  # Gmail: one message may show in many folders
+        self.roles = assign_roles(self.listed, labels=labels)
+
+    def role_of(self, wire: bytes) -> str:
+        return next((role for role, folder in self.roles.items() if folder.wire == wire), "")
+
+    def find(self, name: str) -> Listed | None:
+        """The exact name, else the role, else the one name that differs only in case or in what does not show."""
+        if exact := next((folder for folder in self.selectable if folder.name == name), None):
+            return exact
+        loose = _loosely(name)
+        if loose in ROLES and loose in self.roles:
+            return self.roles[loose]
+        alike = [folder for folder in self.selectable if _loosely(folder.name) == loose]
+        return alike[0] if len(alike) == 1 else None
+
+    def require(self, name: str) -> Listed:
+        if found := self.find(name):
+            return found
+        wanted = _loosely(name)[:60]
+        names = {_loosely(folder.name)[-60:]: folder.name for folder in self.selectable[:_MAX_COMPARED]}
+        near = [key for key in names if wanted in key] or difflib.get_close_matches(wanted, names, 5, 0.5) or names
+        raise GatewayError(
+            Code.FOLDER_NOT_FOUND,
+            "There is no such folder. Use one of the nearest names, below, or call list_folders.",
+            quoted="\n".join(names[key] for key in list(near)[:5]),
+        )
+
+    def children_of(self, parent: Listed) -> list[Listed]:
+        prefix = parent.name + parent.delimiter
+        return [folder for folder in self.listed if parent.delimiter and folder.name.startswith(prefix)]
+
+    async def full_name(self, session: Session, name: str) -> str:
+        """The name that a new folder must have: Courier and Cyrus keep everything under `INBOX.`."""
+        delimiter = self.listed[0].delimiter if self.listed else ""
+        prefix = await listing.personal_prefix(session)
+        if prefix is None:
+            others = [folder.name for folder in self.listed if folder.wire != b"INBOX"]
+            nested = others and delimiter == "." and all(other.startswith("INBOX.") for other in others)
+            prefix = "INBOX." if nested else ""
+        if delimiter:
+            name = name.replace("/", delimiter)
+        return name if name.upper().startswith(prefix.upper()) else prefix + name
+
+
+def list_folders(session: Session, *, counts: bool = False) -> Answer[Folders]:
+    answer = listing.list_all(session, counts=counts)
+    folders: Folders | None = None
+
+    async def read() -> Folders:
+        nonlocal folders
+        folders = folders or Folders(await answer, labels="X-GM-EXT-1" in session.capabilities)
+        return folders
+
+    return Answer(read)
+
+
+async def ensure_role(session: Session, folders: Folders, role: str) -> Listed:
+    """The folder with this role, created if there is none."""
+    if role not in folders.roles:
+        name = await folders.full_name(session, role.title())
+        try:
+            await changes.create(session, encode_folder(name))
+        except GatewayError:
+            if role not in (folders := await list_folders(session)).roles:  # unless another call just made it
+                raise
+        else:
+            folders.roles[role] = Listed(encode_folder(name), name, "", frozenset())
+    return folders.roles[role]
+
+
+def _loosely(name: str) -> str:
+    return unicodedata.normalize("NFC", clean(name)).strip().casefold()

@@ -1,0 +1,68 @@
+"""Opening the folder that a caller names, with the first command in it sent in the same round trip."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from gateway.errors import Code, GatewayError
+from gateway.imap.encode import encode_folder
+from gateway.imap.select import Selected, select
+from gateway.imap.session import Answer, Session
+from gateway.mailbox.call import Call
+from gateway.mailbox.roles import ROLES
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Opened:
+    """The folder that is open in the call's session, until another is opened."""
+
+    name: str
+    wire: bytes
+    exists: int
+    uidvalidity: int
+
+
+async def open_with(
+    call: Call, name: str, uidvalidity: int | None, first: Callable[[Session], Answer[T]], *, write: bool = False
+) -> tuple[Opened, T]:
+    """Open a folder by name or role, and run `first` in it. `first` must only read: it may be sent twice."""
+    session = await call.imap()
+    is_role = name.lower() in ROLES
+    # The likeliest folder is tried at once. The folder list is asked only where it could overrule that guess.
+    guess = "INBOX" if name.upper() in ("INBOX", "") else name.title() if is_role else name
+    wire = encode_folder(guess)
+    if is_role:
+        call.folders(session)
+    selecting, answer = select(session, wire, write=write), first(session)
+    selected = await _unless_missing(selecting)
+    if selected is None or is_role:
+        folder = (await call.folders(session)).require(name)
+        if folder.wire != wire:
+            guess, wire = folder.name, folder.wire
+            selecting, answer = select(session, wire, write=write), first(session)
+        selected = await selecting
+    if uidvalidity is not None and uidvalidity != selected.uidvalidity:
+        raise GatewayError(Code.STALE_UID, "This uidvalidity is not the folder's, so the UIDs are void. Search again.")
+    if write and not selected.writable:
+        raise GatewayError(Code.NOT_ALLOWED, "The mail server lets this login read the folder, but not change it.")
+    return Opened(guess, wire, selected.exists, selected.uidvalidity), await answer
+
+
+async def open_folder(call: Call, name: str, uidvalidity: int | None = None, *, write: bool = False) -> Opened:
+    opened, _ = await open_with(call, name, uidvalidity, lambda _: Answer(_nothing), write=write)
+    return opened
+
+
+async def _unless_missing(selecting: Awaitable[Selected]) -> Selected | None:
+    try:
+        return await selecting
+    except GatewayError as error:
+        if error.code not in (Code.FOLDER_NOT_FOUND, Code.INVALID_ARGUMENT):
+            raise
+        return None
+
+
+async def _nothing() -> None:
+    return None

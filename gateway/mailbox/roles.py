@@ -1,0 +1,52 @@
+"""Which folder plays which role: by its flag, else by a name that providers and mail programs give it."""
+
+from collections.abc import Sequence
+
+from gateway.imap.listing import Listed
+
+# In order of preference. `|` separates the names.
+_NAMES = {
+    "drafts": "Drafts|Draft|Entwürfe|Brouillons|Borradores|Bozze|Rascunhos|Concepten|Utkast|Kladder|Luonnokset"
+    "|Wersje robocze|Kopie robocze|Robocze|Koncepty|Piszkozatok|Taslaklar|Черновики|Чернетки|草稿箱|草稿|下書き"
+    "|임시보관함|임시 보관함",
+    "sent": "Sent|Sent Items|Sent Messages|Sent Mail|Gesendet|Gesendete Elemente|Gesendete Objekte|Éléments envoyés"
+    "|Envoyés|Messages envoyés|Enviados|Elementos enviados|Itens Enviados|Enviadas|Posta inviata|Inviata|Inviati"
+    "|Verzonden items|Verzonden|Skickat|Skickade objekt|Sendt|Sendt post|Sendte elementer|Lähetetyt|Wysłane"
+    "|Elementy wysłane|Odeslaná pošta|Odeslané|Elküldött elemek|Gönderilmiş Öğeler|Отправленные|Надіслані|已发送"
+    "|已发送邮件|寄件備份|送信済みアイテム|送信済み|보낸편지함|보낸 편지함",
+    "trash": "Trash|Deleted Items|Deleted Messages|Bin|Papierkorb|Gelöschte Elemente|Gelöschte Objekte|Corbeille"
+    "|Éléments supprimés|Papelera|Elementos eliminados|Cestino|Posta eliminata|Lixeira|Itens Excluídos|Prullenbak"
+    "|Verwijderde items|Papperskorgen|Borttagna objekt|Papirkurv|Slettet post|Roskakori|Kosz|Elementy usunięte|Koš"
+    "|Odstraněná pošta|Törölt elemek|Çöp Kutusu|Корзина|Удаленные|Кошик|已删除|已删除邮件|垃圾桶|ゴミ箱"
+    "|削除済みアイテム|휴지통|지운 편지함",
+    "junk": "Junk|Spam|Junk Email|Junk E-mail|Bulk Mail|Bulk|Spamverdacht|Courrier indésirable|Indésirables"
+    "|Correo no deseado|Posta indesiderata|Lixo Eletrônico|Ongewenste e-mail|Skräppost|Uønsket post|Roskaposti"
+    "|Wiadomości-śmieci|Nevyžádaná pošta|Спам|垃圾邮件|垃圾郵件|迷惑メール|스팸편지함",
+    "archive": "Archive|Archives|Archiv|Archivo|Archivio|Arquivo|Arquivo Morto|Archief|Arkiv|Arkisto|Archiwum|Архив"
+    "|归档|存档|封存|アーカイブ",
+    "all": "",
+}
+ROLES = ("drafts", "sent", "trash", "junk", "archive")
+_PARENTS = ("", "inbox", "[gmail]", "[google mail]")  # Projects/Sent is somebody's own folder
+
+
+def assign_roles(folders: Sequence[Listed], *, labels: bool) -> dict[str, Listed]:
+    """With `labels` (Gmail), to archive is to move to the folder of all mail."""
+    selectable = [folder for folder in folders if folder.selectable]
+    flagged: dict[str, list[Listed]] = {role: [] for role in _NAMES}
+    by_name: dict[str, Listed] = {}
+    for folder in selectable:
+        own_roles = [role for role in _NAMES if f"\\{role.upper()}" in folder.attributes]
+        for role in own_roles:
+            flagged[role].append(folder)
+        parent, _, leaf = folder.name.rpartition(folder.delimiter or "\0")
+        if not own_roles and parent.casefold() in _PARENTS:
+            by_name.setdefault(leaf.casefold(), folder)
+    if labels:
+        flagged["archive"] += flagged["all"]
+    roles = {}
+    for role, names in _NAMES.items():
+        named = [by_name[name] for name in names.casefold().split("|") if name in by_name]
+        if candidates := flagged[role] + named:
+            roles[role] = candidates[0]
+    return roles

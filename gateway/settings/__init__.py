@@ -1,0 +1,1 @@
+"""Flags and variables. Nothing outside this package reads the environment."""

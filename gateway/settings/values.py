@@ -1,0 +1,90 @@
+"""The kinds of value that a flag takes, read as people type them."""
+
+import ipaddress
+import re
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
+
+from gateway.address import AllowList
+from gateway.settings.endpoint import split_host_port
+
+IpNetwork = ipaddress.IPv4Network | ipaddress.IPv6Network
+
+
+class Listen(NamedTuple):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+class HostRule(NamedTuple):
+    """One entry of --host-allow. With no port it covers the mail ports."""
+
+    target: str | IpNetwork
+    port: int | None
+
+
+def items(value: str | list[str] | tuple[str, ...]) -> list[str]:
+    """Lists repeat or take commas; semicolons and spaces separate too."""
+    values = [value] if isinstance(value, str) else value
+    if not isinstance(values, list | tuple) or not all(isinstance(item, str) for item in values):
+        raise ValueError("expected a list of strings")
+    return re.findall(r"[^\s,;]+", " ".join(values))
+
+
+def _switch(value: Any) -> bool:
+    word = str(value).strip().lower()
+    if word not in ("true", "1", "yes", "false", "0", "no", ""):
+        raise ValueError("expected true, 1, yes, false, 0 or no")
+    return word in ("true", "1", "yes")
+
+
+def _listen(value: str) -> Listen:
+    text = value.strip()
+    host, port = split_host_port(f"0.0.0.0{text}" if re.fullmatch(r":\d+", text) else text)
+    if port is None:
+        raise ValueError("expected host:port, such as 127.0.0.1:8033")
+    return Listen(host, port)
+
+
+def _host_rule(text: str) -> HostRule:
+    host, port = (text, None) if "/" in text else split_host_port(text)
+    try:
+        return HostRule(ipaddress.ip_network(host, strict=False), port)
+    except ValueError:
+        if "/" in text:
+            raise
+        return HostRule(host, port)
+
+
+def _public_host(text: str) -> str:
+    host, _ = split_host_port(re.sub(r"(?i)^https?://", "", text).partition("/")[0])
+    return f"[{host}]" if ":" in host else host
+
+
+def _existing(path: Path) -> Path:
+    if not path.exists():
+        raise ValueError(f"{path} does not exist")
+    return path
+
+
+Switch = Annotated[bool, PlainValidator(_switch)]
+Rate = Annotated[int, Field(ge=0)]
+Count = Annotated[int, Field(ge=1)]
+Amount = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+AnyCase = BeforeValidator(lambda value: value.strip().lower())
+AnyPath = Annotated[Path, BeforeValidator(lambda value: Path(str(value).strip()).expanduser())]
+ExistingPath = Annotated[AnyPath, AfterValidator(_existing)]
+ListenAddress = Annotated[Listen, PlainValidator(_listen)]
+Recipients = Annotated[AllowList, PlainValidator(lambda value: AllowList.parse(items(value)))]
+Senders = Annotated[AllowList, PlainValidator(lambda value: AllowList.parse(items(value), accept_self=True))]
+HostRules = Annotated[tuple[HostRule, ...], PlainValidator(lambda value: tuple(map(_host_rule, items(value))))]
+PublicHosts = Annotated[tuple[str, ...], PlainValidator(lambda value: tuple(map(_public_host, items(value))))]
+Networks = Annotated[
+    tuple[IpNetwork, ...],
+    PlainValidator(lambda value: tuple(ipaddress.ip_network(item, strict=False) for item in items(value))),
+]

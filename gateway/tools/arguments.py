@@ -1,0 +1,82 @@
+"""Tool arguments: strict about names, and lenient about the forms that models send."""
+
+import json
+import re
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from gateway.errors import Code, GatewayError
+
+_MAX_PROBLEMS = 5
+
+
+class Arguments(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_means_absent(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        known = cls.names()
+        return {name: value for name, value in given.items() if value is not None or name not in known}
+
+    @classmethod
+    def names(cls) -> list[str]:
+        return [field.alias or name for name, field in cls.model_fields.items()]
+
+    @property
+    def writes(self) -> bool:
+        """Whether this call changes anything. One that does not may be retried."""
+        return False
+
+
+A = TypeVar("A", bound=Arguments)
+
+
+def parse_arguments(model: type[A], given: dict[str, Any]) -> A:
+    try:
+        return model.model_validate(given)
+    except ValidationError as invalid:
+        errors = invalid.errors(include_input=False)[:_MAX_PROBLEMS]
+    problems = []
+    for error in errors:
+        name = ".".join(str(step)[:40] for step in error["loc"])
+        problem = "unknown argument" if error["type"] == "extra_forbidden" else error["msg"]
+        problems.append(f"{name}: " * bool(name) + problem.removeprefix("Value error, ").rstrip(".") + ".")
+    if any(error["type"] == "extra_forbidden" and len(error["loc"]) == 1 for error in errors):
+        problems.append(f"This tool takes: {', '.join(model.names())}.")
+    raise GatewayError(Code.INVALID_ARGUMENT, " ".join(problems))
+
+
+def as_list(value: Any) -> Any:
+    """Take one item for a list, and a list that was sent as JSON text."""
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        try:
+            return json.loads(value)
+        except (ValueError, RecursionError):
+            pass
+    return value if isinstance(value, list) else [value]
+
+
+def _uid_list(value: Any) -> Any:
+    return value.strip("[] ").replace(",", " ").split() if isinstance(value, str) else as_list(value)
+
+
+def _one_line(text: str) -> str:
+    if re.search(r"[\x00-\x08\x0a-\x1f\x7f\x85\u2028\u2029]", text):
+        raise ValueError("must be one line, with no control characters")
+    return text
+
+
+def _not_a_switch(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("must be a number")
+    return value
+
+
+AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+Line = Annotated[str, Field(max_length=1000), AfterValidator(_one_line)]
+Uid = Annotated[int, Field(ge=1, lt=2**32), BeforeValidator(_not_a_switch)]
+Uids = Annotated[list[Uid], BeforeValidator(_uid_list), AfterValidator(lambda uids: list(dict.fromkeys(uids)))]

@@ -1,0 +1,30 @@
+"""The tools, and which of them a caller is offered."""
+
+from functools import lru_cache
+from typing import Any
+
+from gateway.mailbox.services import Services
+from gateway.tools import list_folders
+from gateway.tools.tool import Listing, Offer, Tool
+
+TOOLS: dict[str, Tool[Any]] = {module.TOOL.name: module.TOOL for module in (list_folders,)}
+
+
+def offer_to(services: Services, user: str | None, *, configured: bool) -> Offer:
+    return Offer(
+        rights=services.rules.rights(user),
+        read_only=services.settings.read_only,
+        workspace=configured and services.settings.workspace is not None,
+        accounts=services.accounts.ids if configured else (),
+    )
+
+
+def why_withheld(tool: Tool[Any], offer: Offer) -> str:
+    if offer.read_only and not tool.annotations["readOnlyHint"]:
+        return "This gateway is read-only (--read-only)."
+    return tool.withheld(offer)
+
+
+@lru_cache(maxsize=64)
+def listings(offer: Offer) -> list[Listing]:
+    return [tool.listing(offer) for tool in TOOLS.values() if not why_withheld(tool, offer)]

@@ -1,0 +1,72 @@
+"""What a tool is, and how it is listed."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, Generic
+
+from gateway.mailbox.call import Call
+from gateway.policy.rights import Rights
+from gateway.tools.arguments import A
+from gateway.tools.framing import Result
+
+Listing = dict[str, Any]  # one entry of `tools/list`
+
+READS = {"readOnlyHint": True, "openWorldHint": False}
+WRITES = {"readOnlyHint": False, "destructiveHint": False, "openWorldHint": False}
+DESTROYS = {"readOnlyHint": False, "destructiveHint": True, "openWorldHint": False}
+
+# Every listed character costs the model on every turn. Limits are enforced, and their errors name them.
+_LISTED_KEYWORDS = ("type", "description", "enum", "items", "properties", "required", "default")
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    """What decides which tools one caller sees."""
+
+    rights: Rights
+    read_only: bool
+    workspace: bool
+    accounts: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Tool(Generic[A]):
+    name: str
+    description: str
+    arguments: type[A]
+    run: Callable[[Call, A], Awaitable[Result]]
+    annotations: dict[str, bool]
+    withheld: Callable[[Offer], str] = lambda offer: ""
+    """Why this caller does not get the tool, or ''. It is then neither listed nor run."""
+    adapt: Callable[[Listing, Offer], None] = lambda listing, offer: None
+    """Edits the listing for this caller. `run` must enforce whatever this hides."""
+
+    def listing(self, offer: Offer) -> Listing:
+        full = self.arguments.model_json_schema()
+        schema = _compact(full, full.get("$defs", {}))
+        schema["additionalProperties"] = False
+        if len(offer.accounts) > 1:
+            schema["properties"]["account"] = {"type": "string"}
+        listing = {
+            "name": self.name,
+            "description": self.description,
+            "inputSchema": schema,
+            "annotations": dict(self.annotations),
+        }
+        self.adapt(listing, offer)
+        return listing
+
+
+def _compact(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
+    """A flat schema: no references, no titles, and optional arguments without their `null`."""
+    if "anyOf" in schema:
+        schema = schema["anyOf"][0] | schema
+    if "$ref" in schema:
+        schema = definitions[schema["$ref"].rpartition("/")[2]] | schema
+    compact = {keyword: schema[keyword] for keyword in _LISTED_KEYWORDS if schema.get(keyword)}
+    if "items" in compact:
+        compact["items"] = _compact(compact["items"], definitions)
+    if "properties" in compact:
+        compact.pop("description", None)  # a model's docstring is for us
+        compact["properties"] = {name: _compact(item, definitions) for name, item in compact["properties"].items()}
+    return compact
