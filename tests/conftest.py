@@ -61,6 +61,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.servers.background import NotInstalled
 from tests.servers.certificates import Authority
+from tests.servers.cyrus import Cyrus
 from tests.servers.dovecot import Dovecot
 from tests.servers.embedded import Embedded
 from tests.servers.ports import HOST, Endpoint, block
@@ -72,7 +73,7 @@ from tests.support.corpus import CORPUS
 from tests.support.gateway import ALLOW_ALL, NO_RATES, Gateway, StdioGateway
 from tests.support.user import User
 
-IMAP_SERVERS = {server.name: server for server in (Embedded, Dovecot)}
+IMAP_SERVERS = {server.name: server for server in (Embedded, Dovecot, Cyrus)}
 
 settings.register_profile(
     "quick", max_examples=60, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

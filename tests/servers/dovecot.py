@@ -20,6 +20,7 @@ LIST-STATUS BINARY MOVE PREVIEW STATUS=SIZE SAVEDATE LITERAL+ SPECIAL-USE
 EXTENSIONS = tuple(CAPABILITIES.split()[1:])
 
 # Each user has a password file of their own: Dovecot would notice a change to a shared one only a second later.
+# The first passdb checks nothing: it only turns off the pause after a failed login.
 CONFIG = """
 base_dir = {folder}/run
 state_dir = {folder}/state
@@ -43,6 +44,10 @@ auth_mechanisms = plain login xoauth2
 auth_username_chars =
 auth_failure_delay = 0
 auth_debug = yes
+passdb {{
+  driver = static
+  args = password=unused noauthenticate=y nodelay=y
+}}
 passdb {{
   driver = passwd-file
   args = {folder}/tokens/%Lu
@@ -135,7 +140,7 @@ class Dovecot(ThreePorts, Daemon):
     def add_user(self, name, password, token):
         for kind, secret in (("passwords", password), ("tokens", token)):
             encoded = base64.b64encode(secret.encode()).decode()
-            (self.folder / kind / name).write_text(f"{name}:{{PLAIN.B64}}{encoded}::::::nodelay=y\n")
+            (self.folder / kind / name).write_text(f"{name}:{{PLAIN.B64}}{encoded}\n")
 
     def login_attempts(self, name):
         # The log is written a moment late. Once a later login shows in it, so do all earlier ones.
