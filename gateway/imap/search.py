@@ -35,11 +35,11 @@ def search(session: Session, criteria: Sequence[Argument]) -> Answer[list[int]]:
     return Answer(read)
 
 
-def sort_by_arrival(session: Session, criteria: Sequence[Argument]) -> Answer[list[int]]:
-    """The matching UIDs, oldest first; of two that arrived together, the lower UID first. Needs SORT."""
+def sort_by_date(session: Session, criteria: Sequence[Argument]) -> Answer[list[int]]:
+    """The matching UIDs, oldest Date header first; of two with the same, the lower UID first. Needs SORT."""
     options: list[Argument] = ["RETURN", ["ALL"]] if "ESORT" in session.capabilities else []
     answer = session.send(
-        "UID SORT", *options, ["ARRIVAL"], "UTF-8", *(criteria or ["ALL"]), collect=("SORT", "ESEARCH")
+        "UID SORT", *options, ["DATE"], "UTF-8", *(criteria or ["ALL"]), collect=("SORT", "ESEARCH")
     )
 
     async def read() -> list[int]:

@@ -17,6 +17,7 @@ class Selected:
 def select(session: Session, folder: bytes, *, write: bool = False) -> Answer[Selected]:
     """Open a folder. Without `write`, nothing that follows can change it."""
     answer = session.send("SELECT" if write else "EXAMINE", folder, collect=("EXISTS", "OK"))
+    session.selected = folder
 
     async def read() -> Selected:
         reply = (await answer).require("open the folder", Code.FOLDER_NOT_FOUND)

@@ -72,6 +72,7 @@ class Reply:
 class Session:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
+        self.selected: bytes | None = None  # the folder that the next command sent will run in
 
     @property
     def capabilities(self) -> set[str]:

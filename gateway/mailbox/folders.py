@@ -47,6 +47,11 @@ class Folders:
             quoted="\n".join(names[key] for key in list(near)[:5]),
         )
 
+    def is_under(self, role: str, name: str) -> bool:
+        """Whether `name` is the folder with this role, or lies inside it."""
+        top = self.roles.get(role)
+        return top is not None and (name == top.name or name.startswith(top.name + (top.delimiter or "\0")))
+
     def children_of(self, parent: Listed) -> list[Listed]:
         prefix = parent.name + parent.delimiter
         return [folder for folder in self.listed if parent.delimiter and folder.name.startswith(prefix)]

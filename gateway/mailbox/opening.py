@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from gateway.errors import Code, GatewayError
 from gateway.imap.encode import encode_folder
+from gateway.imap.listing import Listed
 from gateway.imap.select import Selected, select
 from gateway.imap.session import Answer, Session
 from gateway.mailbox.call import Call
@@ -16,7 +17,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, slots=True)
 class Opened:
-    """The folder that is open in the call's session, until another is opened."""
+    """A folder as it was when this call opened it."""
 
     name: str
     wire: bytes
@@ -43,8 +44,7 @@ async def open_with(
             guess, wire = folder.name, folder.wire
             selecting, answer = select(session, wire, write=write), first(session)
         selected = await selecting
-    if uidvalidity is not None and uidvalidity != selected.uidvalidity:
-        raise GatewayError(Code.STALE_UID, "This uidvalidity is not the folder's, so the UIDs are void. Search again.")
+    _check_uidvalidity(uidvalidity, selected)
     if write and not selected.writable:
         raise GatewayError(Code.NOT_ALLOWED, "The mail server lets this login read the folder, but not change it.")
     return Opened(guess, wire, selected.exists, selected.uidvalidity), await answer
@@ -53,6 +53,35 @@ async def open_with(
 async def open_folder(call: Call, name: str, uidvalidity: int | None = None, *, write: bool = False) -> Opened:
     opened, _ = await open_with(call, name, uidvalidity, lambda _: Answer(_nothing), write=write)
     return opened
+
+
+def visit(session: Session, folder: Listed, job: Callable[[Session], Answer[T]]) -> Answer[tuple[Opened, T]]:
+    """Open a listed folder to read, and run `job` in it. Visits to many folders can share one round trip."""
+    selecting, answer = select(session, folder.wire), job(session)
+
+    async def read() -> tuple[Opened, T]:
+        selected = await selecting
+        return Opened(folder.name, folder.wire, selected.exists, selected.uidvalidity), await answer
+
+    return Answer(read)
+
+
+def revisit(session: Session, folder: Opened, job: Callable[[Session], Answer[T]]) -> Answer[T]:
+    """Run `job` in a folder that this call opened before, opening it again if another came between."""
+    selecting = select(session, folder.wire) if session.selected != folder.wire else None
+    answer = job(session)
+
+    async def read() -> T:
+        if selecting:
+            _check_uidvalidity(folder.uidvalidity, await selecting)
+        return await answer
+
+    return Answer(read)
+
+
+def _check_uidvalidity(expected: int | None, selected: Selected) -> None:
+    if expected is not None and expected != selected.uidvalidity:
+        raise GatewayError(Code.STALE_UID, "This uidvalidity is not the folder's, so the UIDs are void. Search again.")
 
 
 async def _unless_missing(selecting: Awaitable[Selected]) -> Selected | None:
