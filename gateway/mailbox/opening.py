@@ -1,11 +1,12 @@
 """Opening the folder that a caller names, with the first command in it sent in the same round trip."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 from typing import TypeVar
 
 from gateway.errors import Code, GatewayError
 from gateway.imap.encode import encode_folder
+from gateway.imap.fetch import Row, fetch
 from gateway.imap.listing import Listed
 from gateway.imap.select import Selected, select
 from gateway.imap.session import Answer, Session
@@ -77,6 +78,10 @@ def revisit(session: Session, folder: Opened, job: Callable[[Session], Answer[T]
         return await answer
 
     return Answer(read)
+
+
+def fetch_in(session: Session, folder: Opened, uids: Collection[int], *items: str) -> Answer[dict[int, Row]]:
+    return revisit(session, folder, lambda _: fetch(session, uids, *items))
 
 
 def _check_uidvalidity(expected: int | None, selected: Selected) -> None:
