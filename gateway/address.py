@@ -8,6 +8,7 @@ ASCII one.
 
 import re
 import string
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -17,7 +18,7 @@ _MAX_LENGTH = 1000
 _ATOM = r"[\w#$&'*+/=?^`{|}~-]+"
 _LOCAL = re.compile(rf"{_ATOM}(?:\.{_ATOM})*")
 _NAMED = re.compile(r'(?:"(?P<quoted>(?:[^"\\]|\\.)*)"\s*|(?P<plain>[^"<>@,;:\\]*))<(?P<address>[^<>]*)>')
-_LIST_ITEM = re.compile(r'(?:"(?:[^"\\]|\\.)*+"|[^,;])+')
+_LIST_ITEM = re.compile(r'(?:"(?:[^"\\]|\\.)*+"?|[^,;])+')
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
@@ -43,8 +44,10 @@ def fold(text: str) -> str:
 
 
 def parse_domain(text: str) -> str:
+    # The Kelvin sign's lower case is an ASCII k. Left as it is, IDNA refuses it.
+    lowered = "".join(letter if letter.lower().isascii() else letter.lower() for letter in text)
     try:
-        domain = idna.encode(fold(text)).decode()
+        domain = idna.encode(fold(lowered)).decode()
     except UnicodeError:
         raise ValueError("the domain is not a valid name") from None
     if domain.endswith("."):
@@ -63,6 +66,8 @@ def parse_address(text: str) -> Address:
     local, _, domain = bare.rpartition("@")
     if not _LOCAL.fullmatch(local) or "=?" in local or len(local.encode()) > 64:
         raise ValueError("write it as name@example.org or Name <name@example.org>")
+    if not unicodedata.is_normalized("NFKC", local):
+        raise ValueError("it holds a character that only looks like a letter or digit")
     return Address(local, parse_domain(domain), name)
 
 

@@ -1,0 +1,141 @@
+"""Handing an approved message to the server.
+
+Rules:
+- All recipients or none: one refusal, and DATA is never sent.
+- A server delivers nothing until it has the final dot. So any failure before that is SEND_FAILED, as is a refusal
+  after it. Anything else after it is SEND_OUTCOME_UNKNOWN.
+- On the wire every line ends in CRLF, and none but the last is a lone dot, whatever the message holds.
+"""
+
+import asyncio
+from collections.abc import Iterator
+
+from aiosmtplib import SMTP, SMTPException, SMTPResponse, SMTPServerDisconnected
+
+from gateway.approved import Approved
+from gateway.errors import Code, GatewayError
+from gateway.smtp.connect import Connection
+
+_PIECE = 64 * 1024
+_START_INPUT, _CLOSING = 354, 421
+
+
+async def announce(connection: Connection, message: Approved) -> None:
+    """MAIL and RCPT. Closing the connection after this sends nothing."""
+    client = connection.client
+    options = _mail_options(client, message)
+    refusals: dict[str, SMTPResponse] = {}
+    try:
+        # Not `client.mail` and `client.rcpt`: they would parse the approved addresses again.
+        reply = await client.execute_command(f"MAIL FROM:<{message.sender}>".encode(), *options)
+        if not _accepted(reply):
+            raise _refused("the sender", {message.sender: reply})
+        for recipient in message.recipients:
+            reply = await client.execute_command(f"RCPT TO:<{recipient}>".encode())
+            if not _accepted(reply):
+                refusals[recipient] = reply
+            if reply.code == _CLOSING:
+                break
+    except SMTPException:
+        if not refusals:
+            raise _broken() from None
+    if refusals:
+        raise _refused("the recipients below", refusals)
+
+
+async def transmit(connection: Connection, message: Approved, seconds: float) -> None:
+    """DATA, after `announce`. It returns only if the server took the message."""
+    client = connection.client
+    deadline = asyncio.get_running_loop().time() + seconds
+    try:
+        async with asyncio.timeout_at(deadline):
+            reply = await client.execute_command(b"DATA")
+            if reply.code != _START_INPUT:
+                raise _refused("the message", {"DATA": reply})
+            await _write(client, message.data)
+    except (SMTPException, OSError):
+        raise _broken() from None
+    try:
+        async with asyncio.timeout_at(deadline):
+            reply = await client.execute_command(b".")
+    except (SMTPException, OSError):
+        raise outcome_unknown() from None
+    if reply.code // 100 in (4, 5):
+        raise _refused("the message", {"DATA": reply})
+    if not _accepted(reply):
+        raise outcome_unknown()
+
+
+def outcome_unknown() -> GatewayError:
+    return GatewayError(
+        Code.SEND_OUTCOME_UNKNOWN,
+        "The message was handed to the SMTP server, which has not said whether it took it. It may have been "
+        "delivered. Do not retry or send it again: tell the person, who can check with a recipient.",
+    )
+
+
+def wire_pieces(data: bytes) -> Iterator[bytes]:
+    """Whole lines, a few at a time, with their endings made CRLF and their leading dots doubled."""
+    start = 0
+    while start < len(data):
+        end = data.find(b"\n", start + _PIECE) + 1 or len(data)
+        yield b"\r\n".join([b"", *data[start:end].splitlines(), b""]).replace(b"\n.", b"\n..")[2:]
+        start = end
+
+
+async def _write(client: SMTP, data: bytes) -> None:
+    """Not `client.data`: it rewrites a large message in one go, and hides whether the final dot went out."""
+    protocol = client.protocol
+    if protocol is None:
+        raise SMTPServerDisconnected("Connection lost")
+    for piece in wire_pieces(data):
+        protocol.write(piece)
+        await protocol._drain_helper()
+        await asyncio.sleep(0)
+    if not protocol.is_connected:
+        raise SMTPServerDisconnected("Connection lost")
+
+
+def _mail_options(client: SMTP, message: Approved) -> list[bytes]:
+    options = []
+    if client.supports_extension("size"):
+        limit = client.esmtp_extensions["size"].strip()[:15]
+        if limit.isdecimal() and 0 < int(limit) < len(message.data):
+            raise GatewayError(
+                Code.TOO_LARGE,
+                f"Encoded, the message is {len(message.data):,} bytes, and the SMTP server takes {int(limit):,}. "
+                "Nothing was sent. Attach less.",
+            )
+        options.append(b"SIZE=%d" % len(message.data))
+    if client.supports_extension("8bitmime") and not message.data.isascii():
+        options.append(b"BODY=8BITMIME")
+    # A Reply-To address stands only in the headers, and a Bcc address only in the envelope.
+    headers = message.data[: message.data.find(b"\r\n\r\n")]
+    if not (headers.isascii() and "".join(message.recipients).isascii()):
+        if not client.supports_extension("smtputf8"):
+            raise GatewayError(
+                Code.SEND_FAILED,
+                "The SMTP server takes no address with non-ASCII letters before the @. Nothing was sent. "
+                "Use another address.",
+            )
+        options.append(b"SMTPUTF8")
+    return options
+
+
+def _accepted(reply: SMTPResponse) -> bool:
+    return reply.code // 100 == 2
+
+
+def _refused(what: str, replies: dict[str, SMTPResponse]) -> GatewayError:
+    temporary = all(reply.code // 100 == 4 for reply in replies.values())
+    advice = "The refusal is temporary: try again later." if temporary else "Correct that before sending again."
+    return GatewayError(
+        Code.SEND_FAILED,
+        f"The SMTP server refused {what}, so nobody got the mail. {advice}",
+        quoted="\n".join(f"{about}: {reply.code} {reply.message}" for about, reply in replies.items()),
+    )
+
+
+def _broken() -> GatewayError:
+    message = "The SMTP connection failed before the server had the message. Nothing was sent: it is safe to try again."
+    return GatewayError(Code.SEND_FAILED, message)
