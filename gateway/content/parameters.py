@@ -8,7 +8,16 @@ from gateway.content.charset import decode
 from gateway.content.headers import decode_words
 
 _EXTENDED_NAME = re.compile(r"([^*]+)\*(\d{1,3})?(\*)?")
+_PARAMETER = re.compile(rb"""[;\s]([^\s;="]++)\s*+=\s*+(?:"((?:[^"\\]|\\.)*+)"|([^;]*+))""")
+_ESCAPE = re.compile(rb'\\([\\"])')
 _TEXT_PARAMETERS = ("name", "filename")
+
+
+def parse_field(value: bytes) -> tuple[str, dict[str, str]]:
+    """A field such as Content-Type as its lower-case value and its parameters, quoted or not."""
+    value = value[:16_000]
+    pairs = [(name, _ESCAPE.sub(rb"\1", quoted) or bare.strip()) for name, quoted, bare in _PARAMETER.findall(value)]
+    return re.split(rb"[;\s(]", value, maxsplit=1)[0].decode("latin-1").lower(), decode_parameters(pairs)
 
 
 def decode_parameters(pairs: Iterable[tuple[bytes, bytes]]) -> dict[str, str]:

@@ -1,1 +1,1 @@
-"""One file a format. Only worker processes import the formats' libraries."""
+"""Attachments as text, one file a format. Only worker processes import the readers and their libraries."""

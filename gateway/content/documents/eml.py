@@ -1,0 +1,72 @@
+"""An attached message: its headers, its body, then the text of the files in it."""
+
+from dataclasses import dataclass, field, replace
+
+from gateway.content.body import Body, is_stub, join_bodies, part_text
+from gateway.content.documents.pieces import File, Note, Pieces, Section
+from gateway.content.documents.reading import pieces_of
+from gateway.content.headers import Headers, show_person
+from gateway.content.mime import MimeTree
+from gateway.content.parts import attachments, body_parts, is_encrypted
+from gateway.content.transfer import decode_transfer
+from gateway.content.warnings import hidden_text_warning
+
+_MAX_NESTED_MESSAGES = 5
+
+
+@dataclass
+class Contents:
+    """What a message holds, whether it came as MIME, in winmail.dat or inside a signature."""
+
+    body: Body
+    files: list[File]
+    notes: list[Note] = field(default_factory=list)
+
+
+def read(file: File) -> Pieces:
+    data = file.data.removeprefix(b"\xef\xbb\xbf").lstrip()
+    headers = Headers(data)
+    for name in ("From", "To", "Cc"):
+        if people := headers.people(name):
+            yield f"{name}: {', '.join(map(show_person, people))}"
+    for name in ("Date", "Subject"):
+        if value := headers.text(name):
+            yield f"{name}: {value}"
+    yield ""
+    yield from read_contents(contents(data), file.depth)
+
+
+def read_contents(found: Contents, depth: int) -> Pieces:
+    yield from found.notes
+    if found.body.hidden:
+        yield Note(hidden_text_warning(found.body.hidden), is_gap=False)
+    if found.body.cut:
+        yield Note("The message is nested too deeply: only its start was read.")
+    yield found.body.text
+    for file in found.files:
+        yield Section(f"Attachment {file.name}")
+        yield f"({file.content_type}, {len(file.data)} bytes)"
+        if depth >= _MAX_NESTED_MESSAGES:
+            yield Note("Messages are nested too deeply: the innermost were not read.")
+        elif not file.content_type.startswith("image/") and not file.content_type.endswith("-signature"):
+            yield from pieces_of(replace(file, depth=depth + 1))
+
+
+def contents(data: bytes) -> Contents:
+    tree = MimeTree(data)
+    root = tree.root
+
+    def body(html: bool) -> Body:
+        return join_bodies([part_text(part, tree.data[part]) for part in body_parts(root, html=html)])
+
+    plain, rich = body(html=False), body(html=True)
+    files = [
+        File(decode_transfer(tree.data[part], part.encoding), part.name, part.content_type, part.charset)
+        for part in attachments(root)
+    ]
+    found = Contents(rich if is_stub(plain.text, rich.text) else plain, files)
+    if tree.truncated:
+        found.notes.append(Note("The message has too many parts, or they are nested too deeply: some were not read."))
+    if is_encrypted(root):
+        found.notes.append(Note("The message is encrypted, so its text cannot be read."))
+    return found

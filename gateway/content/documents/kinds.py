@@ -1,0 +1,103 @@
+"""What a file is, by its content first and its label second."""
+
+import io
+import re
+import zipfile
+from pathlib import PurePosixPath
+
+from gateway.content.documents.pieces import File
+from gateway.content.parts import Part
+
+_PICTURE = re.compile(rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*|BM....\0{4}|....ftypavif", re.S)
+_SIGNATURES = {b"\x78\x9f\x3e\x22": "winmail", b"{\\rtf": "rtf"}
+_COMPOUND_FILE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
+_SIGNED_DATA = b"\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x07\x02"
+_COMPOUND_STREAMS = {
+    "__properties_version1.0": "",  # an Outlook item, a document or slides may embed a workbook
+    "EncryptedPackage": "locked",
+    "WordDocument": "",
+    "PowerPoint Document": "",
+    "Workbook": "xls",
+    "Book": "xls",
+}
+_OPEN_DOCUMENTS = {b"text": "opendocument", b"presentation": "opendocument", b"spreadsheet": "ods"}
+_OFFICE_PARTS = {
+    r"word/document\d*\.xml": "word",
+    r"ppt/presentation\.xml": "slides",
+    r"xl/workbook\.xml": "xlsx",
+    r"xl/workbook\.bin": "xlsb",
+}
+_HTML = re.compile(rb"(?:\s|<\?xml[^>]*>)*+<(?:!doctype html|html|head|body|table|meta|div)\b", re.IGNORECASE)
+_MAIL = re.compile(rb"(?:Return-Path|Received|Delivered-To|MIME-Version|Message-ID|From|Date|Subject):", re.IGNORECASE)
+_MAIL_FIELD = re.compile(rb"^(?:From|Date|Message-ID|MIME-Version|Received):", re.IGNORECASE | re.MULTILINE)
+_CONTROL = re.compile(rb"[\0-\x08\x0e-\x19\x1c-\x1f]")
+_TEXTLESS_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".png", ".gif", ".webp", ".heic", ".bmp", ".tif", ".tiff", ".mp3", ".wav", ".mp4", ".mov"}
+    | {".p7s", ".asc", ".sig", ".exe", ".dmg", ".iso", ".gz", ".7z", ".rar"}
+)
+
+
+def may_hold_text(part: Part) -> bool:
+    """Whether an attachment is worth downloading to look for words in it."""
+    suffix = PurePosixPath(part.filename.lower()).suffix
+    return not (
+        part.content_type.startswith(("image/", "audio/", "video/", "font/"))
+        or part.content_type.endswith(("-signature", "pgp-encrypted"))
+        or suffix in _TEXTLESS_SUFFIXES
+    )
+
+
+def is_picture(data: bytes) -> bool:
+    return bool(_PICTURE.match(data))
+
+
+def kind_of(file: File) -> str:
+    """The name of the module that reads it; or "locked", or "" where there is no reader."""
+    data = file.data
+    if is_picture(data):
+        return ""
+    if data.startswith(b"PK\x03\x04") or data.startswith(b"PK\x05\x06"):
+        return _zip_kind(data)
+    if data.startswith(_COMPOUND_FILE):
+        names = _COMPOUND_STREAMS.items()
+        return next((kind for name, kind in names if f"{name}\0".encode("utf-16-le") in data), "")
+    if data.startswith(b"\x30") and _SIGNED_DATA in data[:20]:
+        return "signed"
+    if data.lstrip()[:5] == b"%PDF-" or (b"%PDF-" in data[:1024] and "pdf" in file.content_type + file.name.lower()):
+        return "pdf"
+    return next((kind for start, kind in _SIGNATURES.items() if data.startswith(start)), "") or _text_kind(file)
+
+
+def _zip_kind(data: bytes) -> str:
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        names = archive.namelist()
+        if "mimetype" in names and "content.xml" in names:
+            with archive.open("mimetype") as declared:
+                subtype = declared.read(100).strip().rpartition(b".")[2].removesuffix(b"-template")
+            return _OPEN_DOCUMENTS.get(subtype, "archive")
+    if "[Content_Types].xml" in names:
+        for pattern, kind in _OFFICE_PARTS.items():
+            if any(re.fullmatch(pattern, name, re.IGNORECASE) for name in names):
+                return kind
+    return "archive"
+
+
+def _text_kind(file: File) -> str:
+    suffix = PurePosixPath(file.name.lower()).suffix
+    wide = file.data.startswith((b"\xff\xfe", b"\xfe\xff"))
+    start = file.data[:4096].lstrip(b"\xef\xbb\xbf\xff\xfe")
+    if wide:
+        start = start.replace(b"\0", b"")
+    if start.lstrip()[:15].upper() == b"BEGIN:VCALENDAR":
+        return "ics"
+    if file.content_type in ("message/rfc822", "message/global") or suffix in (".eml", ".mht", ".mhtml"):
+        return "eml"
+    if file.content_type in ("text/html", "application/xhtml+xml") or suffix in (".html", ".htm"):
+        return "webpage"
+    if file.content_type.startswith("text/") or suffix in (".txt", ".csv", ".tsv"):
+        return "text"
+    if _HTML.match(start):  # many systems export a web page and call it .xls or .doc
+        return "webpage"
+    if _MAIL.match(start) and len(_MAIL_FIELD.findall(start)) > 1:
+        return "eml"
+    return "text" if wide or len(_CONTROL.findall(start)) <= len(start) // 500 else ""

@@ -1,0 +1,210 @@
+"""Walks a page and writes what is visible.
+
+Rules:
+- Hidden text is counted and left out. Nothing is fetched.
+- A link's target follows its words as `<url>`, and a picture is only its description, so no Markdown is made.
+- The walk keeps its own stack: depth costs no recursion.
+"""
+
+import re
+from dataclasses import dataclass
+
+from selectolax.lexbor import LexborHTMLParser, LexborNode
+
+from gateway.content.html.lines import Lines, Table
+from gateway.content.html.stylesheet import Declarations, NotQuick, match_rules, override, parse_declarations
+from gateway.content.html.visibility import Look, look_of
+
+_NOT_TEXT = frozenset({"head", "script", "style", "title", "template", "iframe", "noembed", "noframes", "desc"})
+_PARAGRAPHS = frozenset({"p", "h1", "h2", "h3", "h4", "h5", "h6", "blockquote", "pre", "hr", "dl", "figure"})
+_LISTS = frozenset({"ul", "ol", "menu"})
+_BLOCKS = frozenset(
+    {"div", "table", "tr", "td", "th", "caption", "li", "dt", "dd", "center", "address", "form", "fieldset", "option"}
+    | {"section", "article", "header", "footer", "main", "nav", "aside", "details", "summary", "figcaption"}
+    | _LISTS
+)
+_LINK = re.compile(r"(?:https?://|ftp://|mailto:|tel:)\S", re.IGNORECASE)
+_SCHEME = re.compile(r"^(?:https?://|mailto:|tel:)", re.IGNORECASE)
+_TAG = re.compile(r"<(/?)([a-zA-Z][a-zA-Z0-9]*+)(?![:a-zA-Z])")
+_NEVER_NESTS = frozenset(
+    {"br", "img", "hr", "meta", "link", "input", "col", "area", "wbr", "p", "li", "td", "th", "tr", "option", "a"}
+)
+_MAX_DEPTH = 3000
+_MAX_QUICK_TAGS = 250
+_MAX_URL = 2000
+_MAX_ALT = 100
+_MAX_COLSPAN = 20
+
+
+@dataclass(frozen=True)
+class Page:
+    text: str
+    hidden: int = 0
+    """How many characters a person would not have seen."""
+    cut: bool = False
+
+
+def html_to_text(html: str, *, links: bool = True, quick: bool = False) -> Page:
+    """`links` adds link targets and picture descriptions. With `quick`, a page that may be slow raises NotQuick."""
+    if quick and html.count("<") > _MAX_QUICK_TAGS:
+        raise NotQuick
+    end = _too_deep_at(html)
+    tree = LexborHTMLParser(html[:end])
+    walker = _Walker(match_rules(tree, quick=quick), links)
+    if tree.root:
+        walker.walk(tree.root.parent or tree.root)
+    return Page(walker.lines.text(), walker.hidden, cut=end is not None)
+
+
+def _too_deep_at(html: str) -> int | None:
+    """Parsing takes time by the square of the depth, so a page is cut where it becomes absurd."""
+    if html.count("<") <= _MAX_DEPTH:
+        return None
+    depth = 0
+    for tag in _TAG.finditer(html):
+        if tag[2].lower() not in _NEVER_NESTS:
+            depth = max(depth - 1, 0) if tag[1] else depth + 1
+            if depth > _MAX_DEPTH:
+                return tag.start()
+    return None
+
+
+class _Walker:
+    def __init__(self, rules: dict[int, Declarations], links: bool) -> None:
+        self.lines = Lines()
+        self.hidden = 0
+        self._rules = rules
+        self._links = links
+        self._styles: dict[str, Declarations] = {}
+        self._tables: list[Table] = []
+        self._list_numbers: list[int | None] = []
+        self._link_words: list[str] = []
+
+    def walk(self, document: LexborNode) -> None:
+        stack: list[tuple[LexborNode, str, Look]] = []
+        node, look = document.first_child, Look()
+        while node is not None or stack:
+            if node is None:
+                node, tag, outer = stack.pop()
+                if not look.removed:
+                    self._leave(node, tag)
+                look = outer
+            elif (tag := node.tag or "") == "-text":
+                self._text(node.text_content or "", look)
+            elif tag == "-comment":
+                self._comment(node.comment_content or "")
+            elif tag not in _NOT_TEXT and node.is_element_node:
+                stack.append((node, tag, look))
+                attributes = node.attributes
+                look = look_of(tag, attributes, self._declarations(node, attributes.get("style")), look)
+                if not look.removed:
+                    self._enter(tag, attributes, look)
+                node = node.first_child
+                continue
+            node = node.next
+
+    def _declarations(self, node: LexborNode, style: str | None) -> Declarations:
+        from_sheets = self._rules.get(node.mem_id, {})
+        if not style:
+            return from_sheets
+        if style not in self._styles:
+            self._styles[style] = parse_declarations(style)
+        return override(from_sheets, self._styles[style]) if from_sheets else self._styles[style]
+
+    def _text(self, text: str, look: Look) -> None:
+        if look.hides_text and not text.isspace():
+            self._count_hidden(text)
+        elif look.removed:
+            return
+        elif look.preformatted:
+            self.lines.write_verbatim(text)
+            self._link_words.append(text)
+        else:
+            self.lines.write(text)
+            self._link_words.append(text)
+
+    def _comment(self, text: str) -> None:
+        if not text.startswith(("[if", "[endif", "<![endif", "<!", "?xml")):  # markup for Outlook
+            self._count_hidden(text)
+
+    def _count_hidden(self, text: str) -> None:
+        if any(map(str.isalnum, text)):
+            self.hidden += len(" ".join(text.split()))
+
+    def _enter(self, tag: str, attributes: dict[str, str | None], look: Look) -> None:
+        self._break_at(tag)
+        if tag == "br":
+            self.lines.line_break()
+        elif tag == "a":
+            self._link_words = []
+        elif tag == "img":
+            self._picture(attributes, look)
+        elif tag == "blockquote":
+            self.lines.quote_depth += 1
+        elif tag in _LISTS:
+            self._list_numbers.append(_number(attributes.get("start"), 1) if tag == "ol" else None)
+            self.lines.list_depth += 1
+        elif tag == "li":
+            self._list_item()
+        elif tag == "table":
+            if self._tables:
+                self._tables[-1].row_has_table = True
+            self._tables.append(Table(is_layout=attributes.get("role") in ("presentation", "none")))
+        elif tag in ("td", "th") and self._tables:
+            self._tables[-1].has_headings |= tag == "th"
+            self.lines.start_cell(self._tables[-1])
+
+    def _leave(self, node: LexborNode, tag: str) -> None:
+        self._break_at(tag)
+        if tag == "a":
+            self._link_target(node.attrs.get("href") or "")
+        elif tag == "blockquote":
+            self.lines.quote_depth -= 1
+        elif tag in _LISTS:
+            self._list_numbers.pop()
+            self.lines.list_depth -= 1
+        elif tag == "li":
+            self.lines.bullet = ""
+        elif tag == "table":
+            self._tables.pop()
+        elif tag == "tr" and self._tables:
+            self.lines.end_row(self._tables[-1])
+        elif tag in ("td", "th") and self._tables:
+            for _ in range(1, min(_number(node.attrs.get("colspan"), 1), _MAX_COLSPAN)):
+                self.lines.start_cell(self._tables[-1])
+
+    def _break_at(self, tag: str) -> None:
+        if tag in _PARAGRAPHS:
+            self.lines.end_paragraph()
+        elif tag in _BLOCKS:
+            self.lines.end_line()
+
+    def _list_item(self) -> None:
+        number = self._list_numbers[-1] if self._list_numbers else None
+        self.lines.bullet = "- " if number is None else f"{number}. "
+        if number is not None:
+            self._list_numbers[-1] = number + 1
+
+    def _picture(self, attributes: dict[str, str | None], look: Look) -> None:
+        description = " ".join((attributes.get("alt") or "")[:_MAX_ALT].split())
+        if look.invisible or min(_number(attributes.get(side), 99) for side in ("width", "height")) <= 2:
+            self._count_hidden(description)
+        elif description and self._links:
+            self.lines.write(f" (image: {description}) ")
+            self._link_words.append(description)
+
+    def _link_target(self, href: str) -> None:
+        url = "".join(href[:_MAX_URL].split())
+        words = "".join(self._link_words).strip()
+        self._link_words = []
+        if self._links and words and _LINK.match(url) and _bare(url) != _bare(words):
+            self.lines.write(f" <{url}>")
+
+
+def _bare(url: str) -> str:
+    return _SCHEME.sub("", url).rstrip("/")
+
+
+def _number(value: str | None, default: int) -> int:
+    digits = (value or "").strip().removesuffix("px")
+    return int(digits) if digits.isdecimal() and len(digits) < 10 else default

@@ -1,0 +1,71 @@
+"""What a worker can be asked to do. Each job takes bytes and JSON arguments, and gives JSON and bytes.
+
+`gateway.content.parsing` is the other end of each. Libraries are imported by the job that needs them.
+"""
+
+from dataclasses import asdict
+from typing import Any
+
+from gateway.content.body import Form, part_text
+from gateway.content.documents import reading
+from gateway.content.documents.kinds import is_picture, kind_of
+from gateway.content.documents.pieces import File
+from gateway.content.parts import MAX_PARTS, Part
+from gateway.content.transfer import decode_transfer
+from gateway.content.worker import note_progress
+
+Json = dict[str, Any]
+
+
+def bodies(data: bytes, parts: list[tuple[Json, int]], form: Form, limit: int) -> tuple[list[Json], bytes]:
+    """`data` is the parts' bytes one after another, and `parts` has each one's length."""
+    results, position = [], 0
+    for fields, length in parts:
+        note_progress()
+        body = part_text(Part(**fields), data[position : position + length], form)
+        results.append(asdict(body) | {"text": body.text[:limit]})
+        position += length
+    return results, b""
+
+
+def decoded(data: bytes, encoding: str) -> tuple[None, bytes]:
+    return None, decode_transfer(data, encoding)
+
+
+def excerpt(data: bytes, part: Json, offset: int, length: int) -> tuple[Json, bytes]:
+    file = _file(data, part)
+    if not is_picture(file.data):
+        return asdict(reading.excerpt(file, offset, length)), b""
+    from gateway.content.documents.picture import prepare
+
+    try:
+        picture, content_type, note = prepare(file.data)
+    except (OSError, ValueError, SyntaxError):
+        return {"notes": ["The picture is damaged and cannot be shown."]}, b""
+    return {"picture_type": content_type, "notes": [note] if note else []}, picture
+
+
+def find(data: bytes, part: Json, term: str) -> tuple[Json, bytes]:
+    return asdict(reading.find(_file(data, part), term)), b""
+
+
+def invite(data: bytes, part: Json) -> tuple[Json, bytes]:
+    from gateway.content.documents import ics
+
+    return ics.invite(_file(data, part)), b""
+
+
+def unwrap(data: bytes, part: Json) -> tuple[Json, bytes]:
+    """The body and files inside winmail.dat or smime.p7m. The files' bytes follow one another."""
+    from gateway.content.documents import signed, winmail
+
+    file = _file(data, part)
+    contents = (winmail if kind_of(file) == "winmail" else signed).contents(file.data)
+    files = contents.files[:MAX_PARTS]
+    listed = [(inner.name, inner.content_type, inner.charset, len(inner.data)) for inner in files]
+    return {"body": asdict(contents.body), "files": listed}, b"".join(inner.data for inner in files)
+
+
+def _file(data: bytes, fields: Json) -> File:
+    part = Part(**fields)
+    return File(decode_transfer(data, part.encoding), part.filename, part.content_type, part.charset)

@@ -1,0 +1,43 @@
+"""Signs in the headers that a message is not what it seems. A warning never repeats what the sender wrote."""
+
+import re
+import unicodedata
+
+from gateway.content.headers import Headers
+
+_ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]++@[\w-]++(?:\.[\w-]++)++")
+_COMMENT_OR_STRING = re.compile(r'\([^()]*+\)|"[^"]*+"')
+_DMARC_FAILED = re.compile(r"(?:^|;)\s*+dmarc\s*+=\s*+fail\b", re.IGNORECASE)
+
+
+def header_warnings(headers: Headers) -> list[str]:
+    warnings = []
+    senders = headers.people("from")
+    domains = [_domain(address) for _, address in senders if "@" in address]
+    reply_domains = [_domain(address) for _, address in headers.people("reply-to") if "@" in address]
+    if domains and any(not _related(domain, domains[0]) for domain in reply_domains):
+        warnings.append("Reply-To is in another domain than From: a reply would go there.")
+    if any(_poses(name, address) for name, address in senders):
+        warnings.append("The sender's display name poses as another address than the real one.")
+    # Only the topmost was written by the receiving server: the sender can add any number below it.
+    results = headers.raw("authentication-results")[:8000].decode("latin-1")
+    if _DMARC_FAILED.search(_COMMENT_OR_STRING.sub("", results)):
+        warnings.append("DMARC failed: the From address may be forged.")
+    return warnings
+
+
+def hidden_text_warning(characters: int) -> str:
+    return f"{characters} characters of hidden text were dropped."
+
+
+def _domain(address: str) -> str:
+    return address.rpartition("@")[2].lower()
+
+
+def _related(one: str, other: str) -> bool:
+    return one == other or one.endswith(f".{other}") or other.endswith(f".{one}")
+
+
+def _poses(name: str, address: str) -> bool:
+    shown = "".join(char for char in unicodedata.normalize("NFKC", name) if unicodedata.category(char) != "Cf")
+    return any(found.lower() != address.lower() for found in _ADDRESS.findall(shown))

@@ -1,0 +1,80 @@
+"""A worker process: sets its own limits, then answers jobs from its standard input until that closes."""
+
+import json
+import os
+import resource
+import signal
+import struct
+import sys
+from contextlib import suppress
+from typing import Any
+
+HARD_SECONDS = 15
+MEMORY_MB = 512
+LENGTHS = struct.Struct("!II")
+"""Starts each request and answer: the length of its JSON, and of the bytes after that."""
+
+# Both come before the hard limit, so that a job can still answer with what it has.
+_SOFT_SECONDS = 12
+_STALL_CPU_SECONDS = 4
+_RETIRE_ABOVE_KB = 200 * 1024 * (1024 if sys.platform == "darwin" else 1)
+_interrupted = False
+
+
+class TooLarge(BaseException):
+    """A limit was passed. Not an Exception, because parsers catch those and carry on."""
+
+
+def note_progress() -> None:
+    """A job that calls this as it goes may use all its time. One that is stuck is stopped early."""
+    signal.setitimer(signal.ITIMER_PROF, _STALL_CPU_SECONDS)
+
+
+def main() -> None:
+    requests, answers = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # a library's print() must not land in an answer
+    _limit_self()
+    while header := requests.read(LENGTHS.size):
+        request_length, data_length = LENGTHS.unpack(header)
+        job, arguments = json.loads(requests.read(request_length))
+        answer, attached = _answer(job, requests.read(data_length), arguments)
+        answer["reusable"] = not _interrupted and resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < _RETIRE_ABOVE_KB
+        encoded = json.dumps(answer, ensure_ascii=False).encode(errors="replace")
+        answers.writelines([LENGTHS.pack(len(encoded), len(attached)), encoded, attached])
+        answers.flush()
+
+
+def _limit_self() -> None:
+    os.nice(10)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with suppress(ValueError):  # macOS has no such limit
+        resource.setrlimit(resource.RLIMIT_AS, (MEMORY_MB << 20, MEMORY_MB << 20))
+    signal.signal(signal.SIGALRM, _interrupt)
+    signal.signal(signal.SIGPROF, _interrupt)
+
+
+def _interrupt(*_: object) -> None:
+    global _interrupted
+    _interrupted = True
+    raise TooLarge("reading it takes too long")
+
+
+def _answer(job: str, data: bytes, arguments: dict[str, Any]) -> tuple[dict[str, Any], bytes]:
+    from gateway.content import jobs
+
+    try:
+        signal.alarm(_SOFT_SECONDS)
+        # Ends a worker that is stuck in C code after the server itself was killed.
+        signal.setitimer(signal.ITIMER_VIRTUAL, 2 * HARD_SECONDS)
+        note_progress()
+        result, attached = getattr(jobs, job)(data, **arguments)
+    except TooLarge as error:
+        return {"too_large": str(error)}, b""
+    except (MemoryError, RecursionError):
+        return {"too_large": f"reading it takes more than {MEMORY_MB} MB, or it is nested too deeply"}, b""
+    except Exception:
+        return {}, b""
+    finally:
+        signal.alarm(0)
+        signal.setitimer(signal.ITIMER_PROF, 0)
+    return {"result": result}, attached
