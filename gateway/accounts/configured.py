@@ -1,42 +1,85 @@
 """The logins that the admin configured. A header login never reaches these."""
 
-from gateway.accounts.login import Credentials, Login, address_of
-from gateway.accounts.providers import default_server
+from collections.abc import Iterator
+from pathlib import Path
+
+from gateway.accounts.account import Account, entry_account, environment_account
+from gateway.accounts.accounts_file import load_accounts_file
+from gateway.accounts.login import Login
+from gateway.accounts.oauth.tokens import Tokens
 from gateway.errors import Code, ConfigError, GatewayError
+from gateway.net.network import Network
 from gateway.settings.model import Settings
+
+_OWN_ENVIRONMENT = Path("/proc/self/environ")
 
 
 class Accounts:
-    def __init__(self, settings: Settings) -> None:
-        self._logins = {login.account: login for login in _environment_login(settings)}
+    """Building it checks the accounts file, and raises ConfigError. Ids are compared in any letter case."""
+
+    def __init__(self, settings: Settings, network: Network | None = None) -> None:
+        self._accounts: dict[str, Account] = {}
+        self.file: Path | None = None
+        if account := environment_account(settings):
+            self._accounts[account.id.casefold()] = account
+        if settings.accounts:
+            self._add_file(settings.accounts, settings, network or Network(settings))
+        if settings.default_account:
+            self._put_first(settings.default_account)
+        if settings.workspace:
+            self._keep_secrets_out_of(settings.workspace)
+
+    def __iter__(self) -> Iterator[Account]:
+        return iter(self._accounts.values())
 
     @property
     def ids(self) -> tuple[str, ...]:
         """The default account comes first."""
-        return tuple(self._logins)
+        return tuple(account.id for account in self)
 
     def user(self, account: str | None) -> str:
         """The login name of an account, without touching its secret."""
-        return self._find(account).credentials.user
+        return self.find(account).user
 
     async def login(self, account: str | None) -> Login:
-        return self._find(account)
+        return await self.find(account).login()
 
-    def _find(self, account: str | None) -> Login:
-        if (login := self._logins.get(account or self.ids[0])) is None:
+    def find(self, name: str | None) -> Account:
+        """By its id, else by an address that only one account has. With no name, the default one."""
+        if not self._accounts:
+            raise GatewayError(Code.ACCOUNT_NOT_FOUND, "No account is configured. Give --accounts, or set MAIL_USER.")
+        key = (name or "").strip().casefold() or next(iter(self._accounts))
+        if key in self._accounts:
+            return self._accounts[key]
+        owners = [account for account in self if account.sender and account.sender.bare.casefold() == key]
+        if len(owners) != 1:
             raise GatewayError(Code.ACCOUNT_NOT_FOUND, f"No such account. Use one of: {', '.join(self.ids)}.")
-        return login
+        return owners[0]
 
+    def _add_file(self, source: str, settings: Settings, network: Network) -> None:
+        file = load_accounts_file(source)
+        self.file = file.path
+        for entry in file.entries:
+            if entry.id.casefold() in self._accounts:
+                raise file.mistake(repr(entry.id), "id: another account has it too")
+            try:
+                self._accounts[entry.id.casefold()] = entry_account(entry, settings, network)
+            except ValueError as problem:
+                raise file.mistake(repr(entry.id), problem) from None
 
-def _environment_login(settings: Settings) -> list[Login]:
-    env = settings.environment
-    secret = env.password or env.oauth_token
-    if not env.user or not secret:
-        return []
-    credentials = Credentials(env.user, secret, oauth=env.oauth_token is not None)
-    imap = env.imap.over(default_server(env.user, "imap")).endpoint("imap")
-    if imap is None:
-        raise ConfigError("No IMAP server is known for MAIL_USER. Set IMAP_HOST.")
-    smtp = env.smtp if settings.pinned else env.smtp.over(default_server(env.user, "smtp"))
-    own = Credentials(env.smtp_user, env.smtp_password) if env.smtp_user and env.smtp_password else credentials
-    return [Login(env.user, True, credentials, imap, own, smtp.endpoint("smtp"), env.sender or address_of(env.user))]
+    def _put_first(self, name: str) -> None:
+        try:
+            default = self.find(name)
+        except GatewayError as error:
+            raise ConfigError(f"--default-account: {error.message}") from None
+        self._accounts = {default.id.casefold(): default} | self._accounts
+
+    def _keep_secrets_out_of(self, workspace: Path) -> None:
+        token_files = [account.access.app.token_file for account in self if isinstance(account.access, Tokens)]
+        for path in filter(None, (self.file, *token_files, _OWN_ENVIRONMENT)):
+            # Comparing files rather than names sees through bind mounts and letter case.
+            if any(folder.exists() and folder.samefile(workspace) for folder in path.resolve().parents):
+                raise ConfigError(
+                    f"--workspace: {workspace} contains {path}, which the model could then mail out. "
+                    "Use a folder that holds no secrets."
+                )

@@ -7,13 +7,49 @@ from gateway.settings.endpoint import Protocol, ServerChoice
 
 
 @dataclass(frozen=True, slots=True)
+class OAuthServer:
+    """With a `device_url`, people sign in by the device flow; else by a redirect to a loopback port."""
+
+    token_url: str
+    scope: str = ""
+    device_url: str = ""
+    authorization_url: str = ""
+    refuses_client_secret: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class Provider:
     name: str
     domains: tuple[str, ...]
     imap_host: str
     smtp_host: str
+    other_hosts: tuple[str, ...] = ()  # that people name themselves
     files_sent_copy: bool = False
     visible_messages: int | None = None  # IMAP shows only this many of a folder's newest
+    takes_passwords: bool = True
+    app_passwords: str = ""  # where one is made
+    oauth: OAuthServer | None = None
+
+
+def microsoft_oauth(tenant: str) -> OAuthServer:
+    return OAuthServer(
+        token_url=f"https://login.microsoftonline.com/{tenant}/oauth2/v2.0/token",
+        device_url=f"https://login.microsoftonline.com/{tenant}/oauth2/v2.0/devicecode",
+        scope="https://outlook.office.com/IMAP.AccessAsUser.All https://outlook.office.com/SMTP.Send offline_access",
+        refuses_client_secret=True,  # its device flow is for public clients
+    )
+
+
+# Google's device flow refuses the mail scope. Without these two parameters it may give no refresh token.
+_GOOGLE_OAUTH = OAuthServer(
+    token_url="https://oauth2.googleapis.com/token",
+    authorization_url="https://accounts.google.com/o/oauth2/v2/auth?access_type=offline&prompt=consent",
+    scope="https://mail.google.com/",
+)
+
+
+def _domains(name: str, suffixes: str) -> tuple[str, ...]:
+    return tuple(f"{name}.{suffix}" for suffix in suffixes.split())
 
 
 _YAHOO_SUFFIXES = (
@@ -22,27 +58,67 @@ _YAHOO_SUFFIXES = (
 )
 
 PROVIDERS = (
-    Provider("Gmail", ("gmail.com", "googlemail.com"), "imap.gmail.com", "smtp.gmail.com", files_sent_copy=True),
+    Provider(
+        "Gmail",
+        ("gmail.com", "googlemail.com"),
+        "imap.gmail.com",
+        "smtp.gmail.com",
+        other_hosts=("imap.googlemail.com", "smtp.googlemail.com"),
+        files_sent_copy=True,
+        app_passwords="https://myaccount.google.com/apppasswords",
+        oauth=_GOOGLE_OAUTH,
+    ),
     Provider(
         "Microsoft",
-        ("outlook.com", "hotmail.com", "live.com"),
+        (
+            "msn.com",
+            *_domains("outlook", "com de es fr it"),
+            *_domains("hotmail", "com co.uk de es fr it"),
+            *_domains("live", "com co.uk de fr it nl"),
+        ),
         "outlook.office365.com",
         "smtp.office365.com",
+        other_hosts=("imap-mail.outlook.com", "smtp-mail.outlook.com"),
         files_sent_copy=True,
+        takes_passwords=False,
+        oauth=microsoft_oauth("common"),
     ),
     Provider(
         "Yahoo",
-        ("ymail.com", "rocketmail.com", *(f"yahoo.{suffix}" for suffix in _YAHOO_SUFFIXES.split())),
+        ("ymail.com", "rocketmail.com", *_domains("yahoo", _YAHOO_SUFFIXES)),
         "imap.mail.yahoo.com",
         "smtp.mail.yahoo.com",
         visible_messages=10_000,
+        app_passwords="Yahoo's Account Security page",
     ),
-    Provider("iCloud", ("icloud.com", "me.com", "mac.com"), "imap.mail.me.com", "smtp.mail.me.com"),
-    Provider("Fastmail", ("fastmail.com", "fastmail.fm"), "imap.fastmail.com", "smtp.fastmail.com"),
-    Provider("Zoho", ("zoho.com", "zohomail.com"), "imap.zoho.com", "smtp.zoho.com", files_sent_copy=True),
+    Provider(
+        "iCloud",
+        ("icloud.com", "me.com", "mac.com"),
+        "imap.mail.me.com",
+        "smtp.mail.me.com",
+        app_passwords="the Apple Account's Sign-In and Security page",
+    ),
+    Provider(
+        "Fastmail",
+        ("fastmail.com", "fastmail.fm"),
+        "imap.fastmail.com",
+        "smtp.fastmail.com",
+        app_passwords="Fastmail's Privacy & Security settings",
+    ),
+    Provider(
+        "Zoho",
+        ("zoho.com", "zohomail.com"),
+        "imap.zoho.com",
+        "smtp.zoho.com",
+        other_hosts=tuple(
+            host for name in ("imap", "smtp", "imappro", "smtppro") for host in _domains(f"{name}.zoho", "com eu in")
+        ),
+        files_sent_copy=True,
+        app_passwords="the Zoho account's Security page",
+    ),
 )
 _BY_DOMAIN = {domain: provider for provider in PROVIDERS for domain in provider.domains}
-_BY_HOST = {host: provider for provider in PROVIDERS for host in (provider.imap_host, provider.smtp_host)}
+_BY_HOST = {host: p for p in PROVIDERS for host in (p.imap_host, p.smtp_host, *p.other_hosts)}
 
 
 def provider_at(host: str) -> Provider | None:
@@ -56,3 +132,9 @@ def default_server(user: str, protocol: Protocol) -> ServerChoice:
     if provider is None:
         return ServerChoice()
     return ServerChoice(provider.imap_host) if protocol == "imap" else ServerChoice(provider.smtp_host, 587)
+
+
+def over_provider(choice: ServerChoice, user: str, protocol: Protocol) -> ServerChoice:
+    """Fill the gaps from the table. The table's port suits only the security that goes with it."""
+    default = default_server(user, protocol)
+    return choice.over(ServerChoice(default.host) if choice.security else default)

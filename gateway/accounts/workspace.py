@@ -69,7 +69,7 @@ class Workspace:
             raise GatewayError(Code.NOT_ALLOWED, "That path leads outside the workspace. Only files in it can be used.")
         with contextlib.ExitStack() as opened:
             descriptor = None
-            for step in (self.root, *real.relative_to(self.root).parts):
+            for step in (str(self.root), *real.relative_to(self.root).parts):
                 # Without O_NONBLOCK, opening a named pipe would hold this thread for good.
                 descriptor = os.open(step, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=descriptor)
                 opened.callback(os.close, descriptor)
