@@ -103,17 +103,16 @@ class Dovecot(ThreePorts, Daemon):
     special_use  whether the folders named in ROLES carry their flags
     prefix       "INBOX." puts every folder under INBOX, with "." as the separator
     config       more lines for dovecot.conf
-    homes        where mail is kept, if it is to outlive the server
     """
 
     name = "dovecot"
 
-    def __init__(self, ca, *, hide=(), folders=ROLES, special_use=True, prefix="", config="", homes=None):
+    def __init__(self, ca, *, hide=(), folders=ROLES, special_use=True, prefix="", config=""):
         program = find_program("dovecot")
         ThreePorts.__init__(self)
         Daemon.__init__(self, self.name)
         self.prefix, self.separator = prefix, prefix[-1:] or "/"
-        self.homes = homes or self.folder / "homes"
+        self.homes = self.folder / "homes"
         for folder in (self.homes, self.folder / "passwords", self.folder / "tokens"):
             folder.mkdir(exist_ok=True)
         shutil.copy(ca.server_file, self.folder / "server.pem")

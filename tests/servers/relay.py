@@ -38,11 +38,14 @@ class Relay(Stoppable):
         self.upstream, self.delay, self.mbit = upstream, delay, mbit
         self.endpoint = Endpoint(free_port(), "tls" if tls else upstream.security)
         self.faults = []
+        self.base_depth = 0
         self._links = set()
         self.reset()
         self._listener = run(asyncio.start_server(self._accept, LOOPBACK, self.endpoint.port, ssl=tls, backlog=512))
 
     def reset(self):
+        """Counts from zero again, on connections that are open too."""
+        self.base_depth += 1_000_000  # Deeper than anything that is still in flight.
         self.writes = []
         self.bytes_up = self.bytes_down = self.connections = self.round_trips = 0
 
@@ -111,9 +114,12 @@ class _Link:
         with contextlib.suppress(OSError):
             await self._apply_fault(b"")
         await asyncio.gather(
-            self._carry(self.from_client, self.to_server, now + delay, lambda: self.depth_at_client + 1, self._up),
+            self._carry(self.from_client, self.to_server, now + delay, self._depth_of_write, self._up),
             self._carry(self.from_server, self.to_client, now + delay * 1.5, lambda: self.depth_at_server, self._down),
         )
+
+    def _depth_of_write(self):
+        return max(self.depth_at_client, self.relay.base_depth) + 1
 
     def abort(self):
         self.to_client.transport.abort()
@@ -152,7 +158,7 @@ class _Link:
         if self.muted:
             return
         self.depth_at_client = depth
-        self.relay.round_trips = max(self.relay.round_trips, depth)
+        self.relay.round_trips = max(self.relay.round_trips, depth - self.relay.base_depth)
         self.relay.bytes_down += len(data)
         self.to_client.write(data)
         await self.to_client.drain()

@@ -58,7 +58,10 @@ class HttpClient(Client):
             "Accept": "application/json, text/event-stream",
             "MCP-Protocol-Version": REVISION,
         }
-        return self.http("POST", "/mcp", json.dumps(message).encode(), usual)
+        answer = self.http("POST", "/mcp", json.dumps(message).encode(), usual)
+        if session := answer.headers.get("Mcp-Session-Id"):
+            self.headers = self.headers | {"Mcp-Session-Id": session}
+        return answer
 
     def http(self, method, path, body=b"", headers=None):
         headers = {

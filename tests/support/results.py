@@ -1,6 +1,7 @@
 """A JSON-RPC answer, taken apart as a test wants it."""
 
 import base64
+import functools
 import json
 import re
 from dataclasses import dataclass, field
@@ -31,7 +32,7 @@ class Result:
     def __repr__(self):
         return f"<Result {self.status} {self.body[:2000]}>"
 
-    @property
+    @functools.cached_property
     def json(self):
         """The JSON-RPC message, be it the whole body or the last event of a stream; {} if there is none."""
         messages = re.findall(r"^(?:data: ?)?(\{.*)", self.body, re.M)
