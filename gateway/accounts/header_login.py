@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from gateway.accounts.login import Credentials, Login, address_of
-from gateway.accounts.providers import default_server
+from gateway.accounts.providers import over_provider
 from gateway.address import parse_address
 from gateway.errors import Code, GatewayError
 from gateway.secret import Secret
@@ -60,9 +60,8 @@ def _endpoint(headers: Mapping[str, str], protocol: Protocol, user: str, setting
     )
     if named.security == "plain":
         raise GatewayError(Code.NOT_ALLOWED, f"{prefix}-Security: a header cannot turn TLS off. Use tls or starttls.")
-    base = configured.over(default_server(user, protocol))
-    trusted = base.endpoint(protocol)
-    chosen = named.over(base).endpoint(protocol)
+    trusted = over_provider(configured, user, protocol).endpoint(protocol)
+    chosen = over_provider(named.over(configured), user, protocol).endpoint(protocol)
     if chosen is None or (trusted and (chosen.host, chosen.port) == (trusted.host, trusted.port)):
         return chosen
     if chosen.security == "plain":  # the admin allowed it for one port only

@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
 from gateway.imap.encode import uid_sets
@@ -43,9 +43,10 @@ class Row:
     def arrived(self) -> datetime | None:
         text = self.items.get("INTERNALDATE")
         try:
-            return parsedate_to_datetime(text.decode().replace("-", " ", 2)) if isinstance(text, bytes) else None
+            moment = parsedate_to_datetime(text.decode().replace("-", " ", 2) if isinstance(text, bytes) else "")
         except (ValueError, OverflowError):
             return None
+        return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
     def section(self, name: str, start: int = 0) -> bytes | None:
         """The bytes asked for with `peek(name, start, ...)`. Any list of header fields is "HEADER.FIELDS"."""

@@ -12,6 +12,7 @@ from gateway.imap.listing import Listed
 from gateway.imap.session import Answer, Session
 from gateway.mailbox.roles import ROLES, assign_roles
 
+GMAIL = "X-GM-EXT-1"  # the capability
 _MAX_COMPARED = 500  # folders looked at for a near name
 
 
@@ -75,7 +76,7 @@ def list_folders(session: Session, *, counts: bool = False) -> Answer[Folders]:
 
     async def read() -> Folders:
         nonlocal folders
-        folders = folders or Folders(await answer, labels="X-GM-EXT-1" in session.capabilities)
+        folders = folders or Folders(await answer, labels=GMAIL in session.capabilities)
         return folders
 
     return Answer(read)

@@ -4,10 +4,12 @@ from functools import lru_cache
 from typing import Any
 
 from gateway.mailbox.services import Services
-from gateway.tools import list_folders
+from gateway.tools import delete, list_folders, organize, read_attachment, read_message, search
 from gateway.tools.tool import Listing, Offer, Tool
 
-TOOLS: dict[str, Tool[Any]] = {module.TOOL.name: module.TOOL for module in (list_folders,)}
+TOOLS: dict[str, Tool[Any]] = {
+    module.TOOL.name: module.TOOL for module in (list_folders, search, read_message, read_attachment, organize, delete)
+}
 
 
 def offer_to(services: Services, user: str | None, *, configured: bool) -> Offer:

@@ -7,8 +7,10 @@ hidden characters and nothing that looks like a marker. Frames are hygiene: poli
 import base64
 import json
 import secrets
+from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from mcp.types import CallToolResult, ContentBlock, ImageContent, TextContent
@@ -18,6 +20,7 @@ from gateway.errors import GatewayError
 
 MAX_RESULT = 48_000  # characters; Claude Code moves anything over 50,000 to a file
 FRAME_SIZE = 260  # a frame's own sentence and markers, at most
+_ROOM_AROUND_ROWS = 4000
 _MAX_QUOTED = 2000
 _KEPT_WHEN_EMPTY = ("messages", "folders", "attachments")
 
@@ -43,6 +46,14 @@ class Result:
 def to_json(value: Any) -> str:
     """Compact and clean, with false and empty fields left out. A tool measures its rows with this."""
     return json.dumps(_tidy(value), ensure_ascii=False, separators=(",", ":"))
+
+
+def fitting(rows: Sequence[Any]) -> int:
+    """How many of the rows, from the first, fit in one result with room for the fields around them."""
+    room = MAX_RESULT - _ROOM_AROUND_ROWS
+    if len(json.dumps(rows, separators=(",", ":"))) <= room:  # tidying only shortens
+        return len(rows)
+    return max(1, bisect(list(accumulate(len(to_json(row)) + 1 for row in rows)), room))
 
 
 def render(result: Result) -> CallToolResult:

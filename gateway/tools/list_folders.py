@@ -1,17 +1,58 @@
+from typing import Any
+
+from pydantic import Field
+
+from gateway.imap import listing
+from gateway.imap.listing import Listed
 from gateway.mailbox.call import Call
-from gateway.mailbox.folders import list_folders
+from gateway.mailbox.folders import Folders, list_folders
+from gateway.mailbox.search.find import find
+from gateway.mailbox.search.query import Query
 from gateway.tools.arguments import Arguments, Line
-from gateway.tools.framing import Result
-from gateway.tools.tool import READS, Tool
+from gateway.tools.framing import Result, fitting
+from gateway.tools.search_rows import search_row
+from gateway.tools.tool import READS, Tool, abilities
+
+_MOST_FOLDERS = 1200  # more never fit in a result, so they are not counted
+_UNREAD_SHOWN = 10
 
 
 class ListFolders(Arguments):
-    folder: Line | None = None
+    folder: Line = Field("", description="Just this one, with its newest unread")
+    offset: int = Field(0, ge=0)
 
 
 async def run(call: Call, arguments: ListFolders) -> Result:
-    folders = await list_folders(await call.imap())
-    return Result({"folders": [{"name": folder.name} for folder in folders.selectable]})
+    session = await call.imap()
+    if arguments.folder in ("", "*"):
+        folders = await list_folders(session, counts=True)
+        remaining = folders.selectable[arguments.offset :]
+        rows = await _rows(call, folders, remaining[:_MOST_FOLDERS])
+        shown = fitting(rows)
+        found = {"folders": rows[:shown], "next_offset": arguments.offset + shown if shown < len(remaining) else None}
+    else:
+        folders = await call.folders(session)
+        folder = folders.require(arguments.folder)
+        rows = await _rows(call, folders, [folder])
+        page = await find(call, Query(folder.name, unseen=True), _UNREAD_SHOWN, None, None)
+        found = {
+            "folders": rows,
+            "uidvalidity": page.searched.folders[0].uidvalidity,
+            "newest_unread": [search_row(hit, name_folder=False, outgoing=False) for hit in page.hits],
+        }
+    accounts = call.services.accounts.ids if call.login.configured else ()
+    about = {"account": call.login.account, "accounts": accounts if len(accounts) > 1 else None}
+    return Result({**about, "can": abilities(call), **found})
 
 
-TOOL = Tool("list_folders", "List folders.", ListFolders, run, READS)
+async def _rows(call: Call, folders: Folders, chosen: list[Listed]) -> list[dict[str, Any]]:
+    counted = await listing.status(await call.imap(), [folder.wire for folder in chosen if folder.counts is None])
+    rows = []
+    for folder in chosen:
+        counts = folder.counts or counted.get(folder.wire)
+        role = folders.role_of(folder.wire)
+        rows.append({"name": folder.name, "special_use": role, **(counts._asdict() if counts else {})})
+    return rows
+
+
+TOOL = Tool("list_folders", "Folders with roles and counts, and what this login can do.", ListFolders, run, READS)

@@ -57,6 +57,19 @@ class Tool(Generic[A]):
         return listing
 
 
+def abilities(call: Call) -> list[str]:
+    """What this caller can do, in the words of `list_folders` and the status resource."""
+    if call.settings.read_only:
+        return ["read"]
+    rights = call.rights
+    granted = {
+        "send": rights.allow_send and bool(rights.send_allow.patterns),
+        "organize": rights.allow_organize,
+        "delete": rights.allow_delete,
+    }
+    return ["read", "draft", *(name for name, allowed in granted.items() if allowed)]
+
+
 def _compact(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
     """A flat schema: no references, no titles, and optional arguments without their `null`."""
     if "anyOf" in schema:

@@ -1,0 +1,68 @@
+"""Creating, renaming and deleting folders. INBOX, role folders and parents are never renamed or deleted."""
+
+from gateway.errors import Code, GatewayError
+from gateway.imap import changes, listing
+from gateway.imap.encode import encode_folder
+from gateway.imap.listing import Listed
+from gateway.imap.session import Session
+from gateway.mailbox.call import Call
+from gateway.mailbox.folders import Folders
+
+_SPECIAL = frozenset({"\\ALL", "\\ARCHIVE", "\\DRAFTS", "\\FLAGGED", "\\IMPORTANT", "\\JUNK", "\\SENT", "\\TRASH"})
+
+
+async def create(call: Call, name: str) -> str:
+    """Returns the new folder's full name."""
+    session = await call.imap()
+    full_name = await _free_name(session, await call.folders(session), name)
+    await changes.create(session, encode_folder(full_name))
+    return full_name
+
+
+async def rename(call: Call, name: str, new_name: str) -> tuple[str, str]:
+    """Returns the old and the new full name."""
+    session = await call.imap()
+    folders = await call.folders(session)
+    folder = _ordinary(folders, name)
+    full_name = await _free_name(session, folders, new_name)
+    if folders.is_under("trash", full_name) and not folders.is_under("trash", folder.name):
+        await call.charge("removals", await _count(session, folder))
+    await changes.rename(session, folder.wire, encode_folder(full_name))
+    return folder.name, full_name
+
+
+async def delete(call: Call, name: str, expected: int) -> str:
+    session = await call.imap()
+    folder = _ordinary(await call.folders(session), name)
+    if (count := await _count(session, folder)) != expected:
+        message = f"The folder holds {count} messages, not {expected}, so it was kept. Look at what is in it first."
+        raise GatewayError(Code.INVALID_ARGUMENT, message)
+    if count:
+        await call.charge("removals", count)
+    await changes.delete(session, folder.wire)
+    return folder.name
+
+
+def _ordinary(folders: Folders, name: str) -> Listed:
+    folder = folders.require(name)
+    if folder.wire == b"INBOX" or folders.role_of(folder.wire) or folder.attributes & _SPECIAL:
+        raise GatewayError(Code.NOT_ALLOWED, "INBOX and folders with a role cannot be renamed or deleted.")
+    if folders.children_of(folder):
+        raise GatewayError(Code.NOT_ALLOWED, "This folder has folders inside it. Move or delete those first.")
+    return folder
+
+
+async def _free_name(session: Session, folders: Folders, name: str) -> str:
+    if not name.strip(" /") or "*" in name or "%" in name:
+        raise GatewayError(Code.INVALID_ARGUMENT, "A folder needs a name, and one without * or %.")
+    full_name = await folders.full_name(session, name.strip(" /"))
+    if name.upper() == "INBOX" or any(folder.name == full_name for folder in folders.selectable):
+        raise GatewayError(Code.INVALID_ARGUMENT, "A folder of that name exists. Use it, or choose another name.")
+    return full_name
+
+
+async def _count(session: Session, folder: Listed) -> int:
+    counts = await listing.status(session, [folder.wire])
+    if folder.wire not in counts:
+        raise GatewayError(Code.FOLDER_NOT_FOUND, "The server would not count that folder. Call list_folders.")
+    return counts[folder.wire].messages

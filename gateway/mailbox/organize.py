@@ -1,0 +1,108 @@
+"""Moving, copying, flagging and erasing messages. Each change comes with the calls that reverse it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from gateway.errors import Code, GatewayError
+from gateway.imap import changes
+from gateway.imap.fetch import Row, fetch
+from gateway.imap.listing import Listed
+from gateway.mailbox import moving
+from gateway.mailbox.call import Call
+from gateway.mailbox.folders import ensure_role
+from gateway.mailbox.opening import Opened, open_with
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    folder: str
+    uidvalidity: int
+    uids: Sequence[int]
+
+
+@dataclass(slots=True)
+class Outcome:
+    done: list[int] = field(default_factory=list)
+    missing: list[int] = field(default_factory=list)
+    undo: list[dict[str, Any]] = field(default_factory=list)
+    warning: str = ""
+
+
+async def copy(call: Call, selection: Selection, destination: str) -> Outcome:
+    session = await call.imap()
+    folders = call.folders(session)
+    _, _, outcome = await _look(call, selection, write=False)
+    await changes.transfer(session, "COPY", outcome.done, (await folders).require(destination).wire)
+    return outcome
+
+
+async def move(call: Call, selection: Selection, destination: str | None, role: str = "") -> Outcome:
+    """Move to the folder that `destination` names, else to the one with `role`."""
+    session = await call.imap()
+    moving.require_move(session)
+    listing = call.folders(session)
+    source, _, outcome = await _look(call, selection, write=True)
+    folders = await listing
+    target: Listed
+    if destination:
+        target = folders.require(destination)
+    elif role == "trash" and role not in folders.roles:
+        message = "This mailbox has no Trash folder, so nothing was changed. Create one named Trash, or use move."
+        raise GatewayError(Code.FOLDER_NOT_FOUND, message)
+    else:
+        target = await ensure_role(session, folders, role)
+    if target.wire == source.wire:
+        raise GatewayError(Code.INVALID_ARGUMENT, "The messages are already in that folder. Nothing was changed.")
+    if not outcome.done:
+        return outcome
+    if folders.is_under("trash", target.name):
+        await call.charge("removals", len(outcome.done))
+    arrived = await moving.move(session, outcome.done, target.wire)
+    if arrived.uids:
+        back = {"folder": target.name, "uidvalidity": arrived.uidvalidity, "uids": sorted(arrived.uids.values())}
+        outcome.undo.append({"action": "move", **back, "destination": source.name})
+    if len(arrived.uids) < len(outcome.done):
+        outcome.warning = "The server did not name every new UID. To undo, search the destination for the messages."
+    return outcome
+
+
+async def flag(call: Call, selection: Selection, add: Sequence[str], remove: Sequence[str]) -> Outcome:
+    session = await call.imap()
+    source, before, outcome = await _look(call, selection, write=True)
+    signed: dict[Literal["+", "-"], Sequence[str]] = {"+": add, "-": remove}
+    for sign, flags in signed.items():
+        if flags:
+            await changes.store(session, outcome.done, sign, flags)
+    after = await fetch(session, outcome.done, "FLAGS")
+    # The undo restores each message's own state: one that was read before stays read.
+    reversals: dict[tuple[int, ...], dict[str, list[str]]] = {}
+    for name in (*add, *remove):
+        states = {uid: name.upper() in row.flags for uid, row in sorted(after.items())}
+        if any(state != (name in add) for state in states.values()):
+            outcome.warning += f"The server did not keep the change to {name}. "
+        if changed := tuple(uid for uid, state in states.items() if state != (name.upper() in before[uid].flags)):
+            reversals.setdefault(changed, {}).setdefault("remove" if name in add else "add", []).append(name)
+    for uids, reversal in reversals.items():
+        where = {"folder": source.name, "uidvalidity": source.uidvalidity, "uids": uids}
+        outcome.undo.append({"action": "flag", **where, **reversal})
+    return outcome
+
+
+async def erase(call: Call, selection: Selection) -> Outcome:
+    session = await call.imap()
+    moving.require_erase(session)
+    _, _, outcome = await _look(call, selection, write=True)
+    if outcome.done:
+        await call.charge("removals", len(outcome.done))
+        await moving.erase(session, outcome.done)
+    return outcome
+
+
+async def _look(call: Call, selection: Selection, *, write: bool) -> tuple[Opened, dict[int, Row], Outcome]:
+    """Open the folder and see which of the messages are there."""
+    source, rows = await open_with(
+        call, selection.folder, selection.uidvalidity, lambda s: fetch(s, selection.uids, "FLAGS"), write=write
+    )
+    call.record.uids = sorted(rows)
+    return source, rows, Outcome(done=sorted(rows), missing=sorted(set(selection.uids) - rows.keys()))

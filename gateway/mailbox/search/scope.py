@@ -1,0 +1,68 @@
+"""Searching many folders in one round trip, and saying what that could not cover."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from gateway.accounts.providers import provider_at
+from gateway.errors import Code, GatewayError
+from gateway.imap.listing import Listed
+from gateway.imap.session import Answer, Session
+from gateway.mailbox.call import Call
+from gateway.mailbox.folders import GMAIL, Folders
+from gateway.mailbox.opening import Opened, visit
+from gateway.mailbox.search.query import Query
+
+_FOLDER_REFUSED = (Code.FOLDER_NOT_FOUND, Code.NOT_ALLOWED)
+
+
+@dataclass(slots=True)
+class Found:
+    uids: list[tuple[Opened, list[int]]] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Searched:
+    folders: list[Opened]
+    single: Opened | None  # None for a search of every folder
+    skipped: list[str] = field(default_factory=list)
+
+
+def everywhere(folders: Folders) -> list[Listed]:
+    """All but Trash and Junk. Where folders are labels, one folder holds exactly that."""
+    if folders.labels and "all" in folders.roles:
+        return [folders.roles["all"]]
+    return [
+        folder
+        for folder in folders.selectable
+        if not folder.attributes & {"\\TRASH", "\\JUNK"}
+        and not any(folders.is_under(role, folder.name) for role in ("trash", "junk"))
+    ]
+
+
+async def search_each(
+    session: Session, folders: Sequence[Listed], job: Callable[[Session], Answer[list[int]]]
+) -> Found:
+    found, closed = Found(), []
+    for folder, answer in [(folder, visit(session, folder, job)) for folder in folders]:
+        try:
+            found.uids.append(await answer)
+        except GatewayError as error:
+            if error.code not in _FOLDER_REFUSED:
+                raise
+            closed.append(folder.name[:100])
+    if closed:
+        found.skipped.append(f"{len(closed)} folder(s) would not open and were not searched: {', '.join(closed[:10])}.")
+    return found
+
+
+async def provider_limits(call: Call, query: Query, searched: Searched, found_any: bool) -> list[str]:
+    """What the provider is known to leave out of a search without saying so."""
+    notes = []
+    provider = provider_at(call.login.imap.host)
+    shown = provider.visible_messages if provider else None
+    if shown and any(folder.exists >= shown for folder in searched.folders):
+        notes.append(f"This provider shows only the newest {shown} messages of a folder; older ones were not searched.")
+    if query.terms and not found_any and GMAIL in (await call.imap()).capabilities:
+        notes.append("This server matches whole words only, so parts of words were not searched.")
+    return notes

@@ -1,0 +1,130 @@
+"""The filters that the gateway runs itself: attachments, words inside them, and terms that the server cannot match.
+
+They download mail, so they work within a budget of messages, time and bytes. What they could not look at is named.
+"""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+
+from gateway.content.documents.kinds import may_hold_text
+from gateway.content.documents.reading import Findings
+from gateway.content.headers import show_person
+from gateway.content.parts import Part, has_attachments
+from gateway.imap.session import Session
+from gateway.mailbox.call import Call
+from gateway.mailbox.message import Message, Want, load_parts, parser_of
+from gateway.mailbox.message_body import bodies
+from gateway.mailbox.search.hits import AttachmentMatch, Hit
+from gateway.mailbox.search.query import Query, contains
+
+_MOST_STRUCTURES, _MOST_HEADERS, _MOST_BODIES = 20_000, 2000, 500
+_SHARE_OF_DEADLINE = 0.35
+_SHARE_ONCE_FOUND = 0.1  # with something to show, the person should not wait for the rest
+_SHARE_FOR_ANSWERING = 0.15
+_BODIES_AT_ONCE, _BODY_CHARACTERS = 50, 50_000
+_FILES_AT_ONCE, _BYTES_AT_ONCE = 24, 4 * 1024 * 1024
+_MATCHES_PER_MESSAGE = 5
+_ROWS_PER_TURN = 50
+_MOST_NAMED = 10
+
+
+class Sieve:
+    def __init__(self, call: Call, session: Session, query: Query, terms: Mapping[str, str]) -> None:
+        """`terms` are those that the server was not asked to match."""
+        self.active = bool(terms or query.has_attachments or query.attachment_text)
+        self.examined = 0
+        self._call, self._session, self._query, self._terms = call, session, query, terms
+        self._most = _MOST_BODIES if "text" in terms else _MOST_HEADERS if terms else _MOST_STRUCTURES
+        self._found = False
+        self._unread: list[str] = []
+
+    @property
+    def spent(self) -> bool:
+        settings = self._call.settings
+        share = _SHARE_ONCE_FOUND if self._found else _SHARE_OF_DEADLINE
+        return self.examined > 0 and (
+            self.examined >= self._most
+            or self._call.seconds_left < settings.call_timeout * (1 - share)
+            or self._session.bytes_left < settings.max_message_bytes / 2
+        )
+
+    @property
+    def skipped(self) -> list[str]:
+        if not self._unread:
+            return []
+        named = "; ".join(self._unread[:_MOST_NAMED])
+        return [f"{len(self._unread)} item(s) were too large, locked, scanned or damaged to search in full: {named}."]
+
+    async def sift(self, hits: Sequence[Hit]) -> tuple[int, list[Hit]]:
+        """Look at as many of the first hits as one round trip suits. Returns how many, and those that pass."""
+        passed: list[Hit] = []
+        count = files = size = 0
+        for count, hit in enumerate(hits, 1):
+            if self._passes_at_a_glance(hit):
+                passed.append(hit)
+                if self._query.attachment_text:
+                    files += len(_files(hit))
+                    size += sum(part.size for _, part in _files(hit))
+            many_bodies = "text" in self._terms and len(passed) >= _BODIES_AT_ONCE
+            if many_bodies or files >= _FILES_AT_ONCE or size >= _BYTES_AT_ONCE:
+                break
+            if count % _ROWS_PER_TURN == 0:
+                await asyncio.sleep(0)
+        if "text" in self._terms:
+            passed = await self._with_text(passed, self._terms["text"])
+        if self._query.attachment_text:
+            passed = await self._with_text_in_files(passed)
+        self.examined += count
+        self._found = self._found or bool(passed)
+        return count, passed
+
+    def _passes_at_a_glance(self, hit: Hit) -> bool:
+        return (
+            (not self._query.has_attachments or has_attachments(hit.message.root))
+            and (not self._query.attachment_text or bool(_files(hit)))
+            and all(contains(_header(hit, name), term) for name, term in self._terms.items() if name != "text")
+        )
+
+    async def _with_text(self, hits: list[Hit], term: str) -> list[Hit]:
+        passed = []
+        for hit, body in zip(hits, await bodies(self._call, [h.message for h in hits], _BODY_CHARACTERS), strict=True):
+            hit.message.data.clear()
+            if contains(_header(hit, "subject"), term) or await asyncio.to_thread(contains, body.text, term):
+                passed.append(hit)
+            elif body.cut or len(body.text) >= _BODY_CHARACTERS:
+                self._unread.append(f"{hit.folder.name[:60]} uid {hit.uid}")
+        return passed
+
+    async def _with_text_in_files(self, hits: list[Hit]) -> list[Hit]:
+        files = [(hit, index, part) for hit in hits for index, part in _files(hit)]
+        room, wants = self._session.bytes_left * 3 // 4, []
+        for hit, _, part in files:
+            if part.size <= room:
+                room -= part.size
+                wants.append(Want(hit.message, part))
+        await load_parts(self._call, wants)
+        results = await asyncio.gather(*(self._find(hit.message, part) for hit, _, part in files))
+        for (hit, index, part), findings in zip(files, results, strict=True):
+            hit.matches += [AttachmentMatch(index, part.name, *match) for match in findings.matches]
+            del hit.matches[_MATCHES_PER_MESSAGE:]
+            if not findings.complete and not findings.matches:
+                self._unread.append(f"{hit.folder.name[:60]} uid {hit.uid} index {index}")
+        return [hit for hit in hits if hit.matches]
+
+    async def _find(self, message: Message, part: Part) -> Findings:
+        if part not in message.data:
+            return Findings(complete=False)
+        last_moment = self._call.deadline - self._call.settings.call_timeout * _SHARE_FOR_ANSWERING
+        try:
+            async with asyncio.timeout_at(last_moment):
+                return await parser_of(self._call).find(part, message.data.pop(part), self._query.attachment_text)
+        except TimeoutError:
+            return Findings(complete=False)
+
+
+def _files(hit: Hit) -> list[tuple[int, Part]]:
+    return [(index, part) for index, part in enumerate(hit.message.attachments) if may_hold_text(part)]
+
+
+def _header(hit: Hit, name: str) -> str:
+    return hit.headers.text(name) if name == "subject" else ", ".join(map(show_person, hit.headers.people(name)))
