@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from gateway.accounts.entry import Entry
 from gateway.errors import ConfigError
+from gateway.settings.given import accounts_path
 
 _MAX_BYTES = 1024 * 1024
 _SHAPE = 'a JSON list of accounts, such as [{"id": "work", "email": "ann@example.org", "password": "..."}]'
@@ -32,9 +33,7 @@ class AccountsFile:
 
 
 def load_accounts_file(source: str) -> AccountsFile:
-    # JSON that a shell or an env file has mangled must not be taken for a path: an error would then print it.
-    inline = re.search(r"[\[{]", source) and not os.path.exists(source)  # noqa: PTH110 (Path raises on long text)
-    path = None if inline else Path(source.strip()).expanduser().absolute()
+    path = accounts_path(source)
     data, mode = _read(path) if path else (os.fsencode(source), 0)
     file = AccountsFile(path, [])
     for position, fields in enumerate(_parse(data, _name(path)), 1):
@@ -110,7 +109,7 @@ def _entry(fields: _Fields, folder: Path) -> Entry:
 def _unknown(name: str) -> str:
     # A slip of the quotes can make a password part of a field's name.
     shown = name if re.fullmatch(r"[a-z_-]{1,30}", name) else "a field with an odd name"
-    near = difflib.get_close_matches(name[:30], Entry.model_fields, 1, 0.5)
+    near = difflib.get_close_matches(name[:30], Entry.model_fields, 1)
     return f"{shown}: no such field" + (f"; the nearest is {near[0]}" if near else "")
 
 

@@ -79,7 +79,7 @@ def _never(skip: bool) -> bool:
 
 Line = Annotated[str, _text(_line)]
 Host = Annotated[str, _text(parse_host)]
-Port = Annotated[int, PlainValidator(lambda value: parse_port(str(value)))]
+Port = Annotated[int, PlainValidator(lambda value: parse_port(str(value).removesuffix(".0")))]
 SecurityName = Annotated[Security, _text(parse_security)]
 Url = Annotated[str, _text(_url)]
 File = Annotated[Path, _text(lambda text: Path(_line(text))), AfterValidator(_beside_the_file)]

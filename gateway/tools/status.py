@@ -1,14 +1,81 @@
-"""The `email://status` resource."""
+"""The `email://status` resource. What is left of an allowance shows only once its server has accepted the secret."""
 
+import contextlib
 from typing import Any
 
-from gateway import __version__
+from gateway.accounts.login import mailbox_key
+from gateway.errors import Code, GatewayError
 from gateway.mailbox.call import Call
+from gateway.policy.rates import Kind
+from gateway.tools.catalog import listings, offer_to
 
 URI = "email://status"
 
+_RATES: dict[Kind, str] = {
+    "calls": "calls_per_minute",
+    "drafts": "drafts_per_hour",
+    "removals": "removals_per_hour",
+    "sends": "sends_per_hour",
+}
+
 
 async def account_status(call: Call) -> dict[str, Any]:
-    """One account's entry. Nothing is revealed before its server has accepted the secret."""
-    await call.imap()
-    return {"account": call.login.account, "version": __version__}
+    """The entry of an account that its IMAP server accepts."""
+    try:
+        await call.imap()
+    except GatewayError as error:
+        if error.code is not Code.RATE_LIMIT_EXCEEDED:  # that is charged after the login, and is worth showing
+            raise
+    login, rights, settings = call.login, call.rights, call.settings
+    offer = offer_to(call.services, login.credentials.user, configured=login.configured)
+    sending = rights.allow_send and not settings.read_only
+    inbox = mailbox_key(login.imap, login.credentials)
+    limits = {_RATES[kind]: await _allowance(call, kind, inbox) for kind in _RATES if kind != "sends"}
+    smtp = None
+    if sending:
+        outbox, smtp = await _outbox(call)
+        limits[_RATES["sends"]] = await _allowance(call, "sends", outbox)
+    return {
+        "account": login.account,
+        "state": "ok",
+        "from": login.sender and login.sender.bare,
+        "can": [tool["name"] for tool in listings(offer) if tool["name"] != "send" or sending],
+        "send_allow": sending and rights.send_allow.patterns,
+        "from_allow": not settings.read_only and rights.from_allow.patterns,
+        "confirm_send": sending and settings.confirm_send,
+        "workspace": offer.workspace,
+        "smtp": smtp,
+        "limits": {
+            **limits,
+            "max_recipients": rights.max_recipients,
+            "max_message_mb": settings.max_message_mb,
+            "max_attachments_mb": settings.max_attachments_mb,
+        },
+    }
+
+
+def failure_status(error: GatewayError) -> dict[str, Any]:
+    """A resource has no frames, so the server's own words are left out."""
+    return {"state": error.code, "error": error.message}
+
+
+async def _allowance(call: Call, kind: Kind, mailbox: str | None) -> dict[str, int | None] | str:
+    if not (limit := getattr(call.rights, _RATES[kind])):
+        return "no limit"
+    return {"limit": limit, "left": await call.services.rates.left(kind, mailbox, call.rights) if mailbox else None}
+
+
+async def _outbox(call: Call) -> tuple[str | None, dict[str, Any]]:
+    """The mailbox that sends are charged to, and its state. Whoever runs an IMAP server can be anyone on it."""
+    from gateway.smtp.connect import authenticate, connect  # slow to import
+
+    login, services = call.login, call.services
+    try:
+        endpoint, credentials = login.require_smtp(), login.smtp_credentials
+        async with services.guard.attempt(endpoint, credentials, call.caller_address, configured=login.configured):
+            with contextlib.closing(await connect(services.network, endpoint)) as connection:
+                if connection.offers_login or not login.configured:
+                    await authenticate(connection, credentials)
+    except GatewayError as error:
+        return None, failure_status(error)
+    return mailbox_key(endpoint, credentials), {"state": "ok"}

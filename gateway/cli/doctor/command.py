@@ -1,0 +1,30 @@
+"""`mail-gateway doctor`."""
+
+import asyncio
+from typing import Any
+
+import click
+
+from gateway.cli.options import settings_options, typed_flags
+from gateway.logs import configure_logs
+
+
+@click.command()
+@click.option("--json", "wants_json", is_flag=True, help="Print the report as JSON.")
+@click.option("--user", metavar="LOGIN", help="Explain this user's rights under --policy.")
+@settings_options()
+def doctor(wants_json: bool, user: str | None, **options: Any) -> None:
+    """Check the settings and the mail servers, and name each fix. It sends no mail and changes no mailbox.
+
+    Give it the flags and variables that `serve` gets. It exits with 1 if a check fails.
+    """
+    from gateway.cli.doctor.display import as_json, show
+    from gateway.cli.doctor.examine import examine
+
+    configure_logs("error", "text")
+    report = asyncio.run(examine(typed_flags(options), user))
+    if wants_json:
+        click.echo(as_json(report))
+    else:
+        show(report)
+    raise SystemExit(1 if report.counts["fail"] else 0)

@@ -1,0 +1,48 @@
+"""What `doctor` found."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from gateway.secret import Secret
+
+Status = Literal["ok", "warn", "fail"]
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    name: str
+    status: Status
+    detail: str
+    remedy: str = ""
+    cause: str = ""  # a `Cause`, for scripts
+    server_said: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class ClientSetup:
+    note: str
+    claude_code: list[list[str]]  # the words of one command, in lines
+    configuration: dict[str, Any]
+
+
+@dataclass(slots=True)
+class Report:
+    sections: dict[str, list[Check]] = field(default_factory=dict)
+    client: ClientSetup | None = None
+
+    @property
+    def counts(self) -> Counter[Status]:
+        return Counter(check.status for checks in self.sections.values() for check in checks)
+
+
+def failed(name: str, message: str, status: Status = "fail", *, cause: str = "", server_said: str = "") -> Check:
+    """From one of our error messages, whose first sentence says what is wrong and the rest what to do."""
+    problem, stop, remedy = message.partition(". ")
+    return Check(
+        name, status, problem + stop.strip(), remedy or "Correct it, and run doctor again.", cause, server_said
+    )
+
+
+def length_of(secret: Secret) -> str:
+    return f"{len(secret.value)} characters"
