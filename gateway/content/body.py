@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from gateway.content.charset import decode
+from gateway.content.clean import clean
 from gateway.content.html.convert import html_to_text
 from gateway.content.parts import Part
 from gateway.content.transfer import decode_transfer
@@ -29,17 +30,17 @@ class Body:
 
 def part_text(part: Part, data: bytes, form: Form = "text", *, quick: bool = False) -> Body:
     """`data` is the part as it was sent. With `quick`, HTML that may be slow raises NotQuick."""
-    text = unix_lines(decode(decode_transfer(data, part.encoding), part.charset))
+    text = decode(decode_transfer(data, part.encoding), part.charset).replace("\r\n", "\n")
     if form == "source":
-        return Body(text)
+        return Body(clean(text))
     if part.is_html:
         page = html_to_text(text, links=form == "text", quick=quick)
-        return Body(page.text, page.hidden, page.cut)
+        return Body(clean(page.text), page.hidden, page.cut)
     if part.content_type in ("text/enriched", "text/richtext"):
         text = _ENRICHED_COMMAND.sub(r"\1", text)
     elif part.params.get("format", "").lower() == "flowed":
         text = unflow(text, delete_space=part.params.get("delsp", "").lower() == "yes")
-    return Body(text.strip("\n").rstrip())
+    return Body(clean(text).strip("\n").rstrip())
 
 
 def join_bodies(bodies: list[Body]) -> Body:
@@ -48,10 +49,6 @@ def join_bodies(bodies: list[Body]) -> Body:
         sum(body.hidden for body in bodies),
         any(body.cut for body in bodies),
     )
-
-
-def unix_lines(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def unflow(text: str, *, delete_space: bool) -> str:

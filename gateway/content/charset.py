@@ -14,7 +14,7 @@ def decode(data: bytes, charset_hint: str | None = None) -> str:
     found = chardet.detect(
         data,
         encoding_era=chardet.EncodingEra.ALL if hint else chardet.EncodingEra.MODERN_WEB,
-        include_encodings=(hint, "ascii", "utf-8", "utf-8-sig") if hint else None,
+        include_encodings=(hint, "ascii", "utf-8", "utf-8-sig", "utf-16") if hint else None,
         no_match_encoding=hint or "utf-8",
         prefer_superset=True,
         compat_names=False,

@@ -55,12 +55,11 @@ def header_end(message: bytes, start: int = 0) -> int | None:
 class Headers:
     """The header block at the start of `raw`. Names match in any case; a repeated field gives its topmost value."""
 
-    __slots__ = ("_fields",)
+    __slots__ = ("_fields", "_written")
 
     def __init__(self, raw: bytes) -> None:
-        self._fields: list[tuple[bytes, bytes]] = [
-            (name.lower(), value) for name, value in _FIELD.findall(raw, 0, header_end(raw) or MAX_HEADER_BYTES)
-        ]
+        self._written: list[tuple[bytes, bytes]] = _FIELD.findall(raw, 0, header_end(raw) or MAX_HEADER_BYTES)
+        self._fields = [(name.lower(), value) for name, value in self._written]
 
     def raw(self, name: str) -> bytes:
         """The value unfolded but not decoded, or b"" if absent."""
@@ -79,6 +78,10 @@ class Headers:
         wanted = name.lower().encode()
         values = [value for field, value in self._fields if field == wanted]
         return [decode_words(_unfold(value)) for value in values[:50]]
+
+    def listing(self) -> str:
+        """Every field in its order, decoded, one a line."""
+        return "\n".join(f"{name.decode()}: {decode_words(_unfold(value), None)}" for name, value in self._written)
 
     def people(self, name: str) -> list[Person]:
         wanted = name.lower().encode()
@@ -114,9 +117,9 @@ def show_person(person: Person) -> str:
     return f"{name} <{address}>"
 
 
-def decode_words(value: bytes) -> str:
+def decode_words(value: bytes, limit: int | None = _MAX_TEXT_BYTES) -> str:
     """A header value as one line of text: RFC 2047 words and raw 8-bit bytes decoded."""
-    value = value[:_MAX_TEXT_BYTES]
+    value = value[:limit]
     if b"=?" not in value:
         return " ".join(_unlabelled(value).split())
     pieces, position = [], 0

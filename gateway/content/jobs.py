@@ -6,13 +6,14 @@
 from dataclasses import asdict
 from typing import Any
 
-from gateway.content.body import Form, part_text
+from gateway.content.body import Body, Form, part_text
+from gateway.content.clean import clean
 from gateway.content.documents import reading
 from gateway.content.documents.kinds import is_picture, kind_of
 from gateway.content.documents.pieces import File
 from gateway.content.parts import MAX_PARTS, Part
 from gateway.content.transfer import decode_transfer
-from gateway.content.worker import note_progress
+from gateway.content.worker import TooLarge, note_progress
 
 Json = dict[str, Any]
 
@@ -22,7 +23,10 @@ def bodies(data: bytes, parts: list[tuple[Json, int]], form: Form, limit: int) -
     results, position = [], 0
     for fields, length in parts:
         note_progress()
-        body = part_text(Part(**fields), data[position : position + length], form)
+        try:
+            body = part_text(Part(**fields), data[position : position + length], form)
+        except (TooLarge, MemoryError):
+            body = Body("", cut=True)
         results.append(asdict(body) | {"text": body.text[:limit]})
         position += length
     return results, b""
@@ -39,10 +43,10 @@ def excerpt(data: bytes, part: Json, offset: int, length: int) -> tuple[Json, by
     from gateway.content.documents.picture import prepare
 
     try:
-        picture, content_type, note = prepare(file.data)
+        picture, content_type, notes = prepare(file.data)
     except (OSError, ValueError, SyntaxError):
-        return {"notes": ["The picture is damaged and cannot be shown."]}, b""
-    return {"picture_type": content_type, "notes": [note] if note else []}, picture
+        return asdict(reading.Excerpt(len(file.data), notes=["The picture is damaged and cannot be shown."])), b""
+    return asdict(reading.Excerpt(len(file.data), notes=notes, picture_type=content_type)), picture
 
 
 def find(data: bytes, part: Json, term: str) -> tuple[Json, bytes]:
@@ -61,9 +65,16 @@ def unwrap(data: bytes, part: Json) -> tuple[Json, bytes]:
 
     file = _file(data, part)
     contents = (winmail if kind_of(file) == "winmail" else signed).contents(file.data)
+    body = asdict(contents.body) | {"text": clean(contents.body.text)}
     files = contents.files[:MAX_PARTS]
     listed = [(inner.name, inner.content_type, inner.charset, len(inner.data)) for inner in files]
-    return {"body": asdict(contents.body), "files": listed}, b"".join(inner.data for inner in files)
+    return {"body": body, "files": listed}, b"".join(inner.data for inner in files)
+
+
+def writing(data: bytes, task: str, **arguments: Any) -> tuple[Json, bytes]:
+    from gateway.content.compose.jobs import run
+
+    return run(data, task, **arguments)
 
 
 def _file(data: bytes, fields: Json) -> File:

@@ -22,13 +22,12 @@ class MimeTree:
         headers = Headers(entity)
         content = entity[header_end(entity) or len(entity) :]
         content_type, params = parse_field(headers.raw("content-type"))
-        disposition, disposition_params = parse_field(headers.raw("content-disposition"))
         part = Part(
             section="",
             content_type=content_type if "/" in content_type else default_type,
             params=params,
-            disposition=disposition,
-            filename=disposition_params.get("filename") or params.get("name", ""),
+            disposition=parse_field(headers.raw("content-disposition"))[0],
+            filename=file_name(headers),
             encoding=parse_field(headers.raw("content-transfer-encoding"))[0],
             size=len(content),
         )
@@ -43,6 +42,11 @@ class MimeTree:
             if not part.children and not self.truncated:  # it only claims to have parts
                 part.content_type, self.data[part] = "text/plain", content
         return part
+
+
+def file_name(headers: Headers) -> str:
+    disposition, content_type = (parse_field(headers.raw(name))[1] for name in ("content-disposition", "content-type"))
+    return disposition.get("filename") or content_type.get("name", "")
 
 
 def _split(content: bytes, boundary: str) -> list[bytes]:

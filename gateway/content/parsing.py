@@ -5,6 +5,7 @@ Each method takes a part with its bytes as they were sent, still transfer-encode
 
 import asyncio
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,7 +28,7 @@ class Parser:
     """Whose share of the workers is used: the same for all calls of one mailbox."""
 
     async def bodies(self, parts: list[tuple[Part, bytes]], form: Form, limit: int) -> list[Body]:
-        """Each body part as text. A text may be longer than `limit` characters, or stop there."""
+        """Each body part as text, of which there may be only `limit` characters. One that fails is empty and cut."""
         done: dict[int, Body] = {}
         for index, (part, data) in enumerate(parts):
             if body := _quick_body(part, data, form):
@@ -36,9 +37,10 @@ class Parser:
         if slow := {index: pair for index, pair in enumerate(parts) if index not in done}:
             joined = b"".join(data for _, data in slow.values())
             listed = [(_fields(part), len(data)) for part, data in slow.values()]
-            results, _ = await self.workers.run(self.owner, "bodies", joined, parts=listed, form=form, limit=limit)
-            done.update(zip(slow, (Body(**result) for result in results), strict=True))
-        return [done[index] for index in range(len(parts))]
+            with suppress(GatewayError):
+                results, _ = await self.workers.run(self.owner, "bodies", joined, parts=listed, form=form, limit=limit)
+                done.update(zip(slow, (Body(**result) for result in results), strict=True))
+        return [done.get(index, Body("", cut=True)) for index in range(len(parts))]
 
     async def decoded(self, part: Part, data: bytes) -> bytes:
         if len(data) <= _QUICK_DECODE_BYTES or part.encoding in ("7bit", "8bit", "binary"):

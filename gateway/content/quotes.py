@@ -15,7 +15,7 @@ _MAX_LINES = 2000
 
 
 class QuoteRemover:
-    """Give it a conversation's messages, oldest first."""
+    """Strip and then remember each of a conversation's messages, oldest first."""
 
     def __init__(self) -> None:
         self._seen = ""
@@ -26,15 +26,19 @@ class QuoteRemover:
         kept: list[str] = []
         run: list[str] = []
         for number, line in enumerate(lines):
-            if (line.startswith(">") or number >= history) and self._is_repeated(line, bool(run)):
+            is_quoted = (line.startswith(">") or number >= history) and number < _MAX_LINES
+            if is_quoted and self._is_repeated(line, bool(run)):
                 run.append(line)
                 continue
-            kept += _replacement(run) + [line]
+            kept += [*_replacement(run), line]
             run = []
-        result = "\n".join(kept + _replacement(run))
+        return "\n".join(kept + _replacement(run))
+
+    def remember(self, shown: str) -> str:
+        """Note that this text was shown, and give it back."""
         # Compared without spaces or line ends, since a quote is wrapped anew.
-        self._seen = (self._seen + _letters(result))[-_MAX_SEEN:]
-        return result
+        self._seen = (self._seen + _letters(shown))[-_MAX_SEEN:]
+        return shown
 
     def _is_repeated(self, line: str, in_run: bool) -> bool:
         letters = _letters(line)

@@ -8,20 +8,20 @@ from gateway.content.headers import header_end
 from gateway.content.parts import Part
 
 
-def cut_sections(root: Part, piece: bytes, *, whole: bool) -> dict[str, bytes]:
-    """The bytes of each leaf inside `piece`, by section. `whole` says that the piece is all of the message."""
-    found: dict[str, bytes] = {}
+def cut_sections(root: Part, piece: bytes, *, whole: bool) -> dict[Part, bytes]:
+    """The bytes of each leaf inside `piece`. `whole` says that the piece is all of the message."""
+    found: dict[Part, bytes] = {}
     _cut(root, piece, whole, found)
     return found
 
 
-def _cut(part: Part, entity: bytes, whole: bool, found: dict[str, bytes]) -> None:
+def _cut(part: Part, entity: bytes, whole: bool, found: dict[Part, bytes]) -> None:
     start = header_end(entity)
     if start is None:
         return
     if not part.is_multipart:
         if whole and len(entity) - start == part.size:
-            found[part.section] = entity[start:]
+            found[part] = entity[start:]
         return
     boundary = part.params.get("boundary", "")[:200].encode("latin-1", "replace")
     if not boundary:

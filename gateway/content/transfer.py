@@ -1,6 +1,7 @@
 """Content-Transfer-Encoding. Damaged or cut-off input gives what can be read of it, never an error."""
 
 import binascii
+import math
 import re
 import string
 
@@ -31,7 +32,8 @@ def decode_base64(data: bytes) -> bytes:
 def decoded_size(size: int, encoding: str) -> int:
     """About how many bytes a part of `size` encoded bytes holds."""
     if encoding == "base64":
-        return size * 57 // 78
+        characters = size - 2 * math.ceil(size / 78)  # lines of 76, each with its line end
+        return math.ceil(characters / 4) * 3
     return size * 45 // 63 if encoding in _UUENCODE else size
 
 

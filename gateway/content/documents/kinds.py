@@ -56,7 +56,7 @@ def kind_of(file: File) -> str:
     data = file.data
     if is_picture(data):
         return ""
-    if data.startswith(b"PK\x03\x04") or data.startswith(b"PK\x05\x06"):
+    if data.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         return _zip_kind(data)
     if data.startswith(_COMPOUND_FILE):
         names = _COMPOUND_STREAMS.items()

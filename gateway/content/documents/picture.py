@@ -13,8 +13,8 @@ _ACCEPTED = {"PNG": "image/png", "JPEG": "image/jpeg", "GIF": "image/gif", "WEBP
 _ORIENTATION = 0x0112
 
 
-def prepare(data: bytes) -> tuple[bytes, str, str]:
-    """The picture, its type, and a note if it is not the original."""
+def prepare(data: bytes) -> tuple[bytes, str, list[str]]:
+    """The picture, its type, and notes if it is not the original."""
     Image.MAX_IMAGE_PIXELS = None  # judged below, once a JPEG has been set to decode at a smaller scale
     image = Image.open(io.BytesIO(data), formats=[*_ACCEPTED, "BMP", "TIFF", "AVIF"])
     width, height = image.size
@@ -24,13 +24,13 @@ def prepare(data: bytes) -> tuple[bytes, str, str]:
     image.load()
     fits = max(width, height) <= _LONGEST_SIDE and len(data) <= _MAX_BYTES
     if fits and image.format in _ACCEPTED and image.getexif().get(_ORIENTATION, 1) == 1:
-        return data, _ACCEPTED[image.format], ""
+        return data, _ACCEPTED[image.format], []
     notes = ["Only the first page or frame is shown."] if getattr(image, "is_animated", False) else []
     smaller = image.convert("RGBA" if image.has_transparency_data else "RGB")
     smaller.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
     if max(width, height) > _LONGEST_SIDE:
         notes.append(f"Scaled down from {width}x{height}.")
-    return _jpeg(ImageOps.exif_transpose(smaller)), "image/jpeg", " ".join(notes)
+    return _jpeg(ImageOps.exif_transpose(smaller)), "image/jpeg", notes
 
 
 def _jpeg(image: Image.Image) -> bytes:

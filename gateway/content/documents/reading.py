@@ -4,6 +4,7 @@ import importlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from gateway.content.clean import clean
 from gateway.content.documents.kinds import kind_of
 from gateway.content.documents.pieces import LOCKED, File, Note, Pieces, Section
 from gateway.content.worker import TooLarge, note_progress
@@ -14,6 +15,8 @@ _SNIPPET_CONTEXT = 70
 
 @dataclass
 class Excerpt:
+    size: int
+    """Of the whole file, in bytes."""
     text: str = ""
     has_text: bool = False
     more: bool = False
@@ -49,7 +52,7 @@ def pieces_of(file: File) -> Pieces:
 
 def excerpt(file: File, offset: int, length: int) -> Excerpt:
     """Characters `offset` to `offset + length` of the file's text."""
-    result = Excerpt()
+    result = Excerpt(len(file.data))
     kept: list[str] = []
     position, end = 0, offset + length
     for piece in _until_limit(file):
@@ -58,9 +61,9 @@ def excerpt(file: File, offset: int, length: int) -> Excerpt:
                 result.notes.append(piece.text)
             continue
         if isinstance(piece, Section):
-            text = f"[{piece.label}]"
+            text = clean(f"[{piece.label}]")
         else:
-            text = piece
+            text = clean(piece)
             result.has_text = result.has_text or bool(text.strip())
         text = f"\n{text}" if position else text
         if position + len(text) > offset and position < end:
@@ -104,7 +107,8 @@ def _until_limit(file: File) -> Pieces:
 
 def _passages(file: File, overlap: int, found: Findings) -> Iterator[tuple[str, str]]:
     """Long runs of one section's text with white space collapsed, overlapping so that no match is split."""
-    where, words, size = "", [], 0
+    where, size = "", 0
+    words: list[str] = []
     for piece in _until_limit(file):
         if isinstance(piece, Note):
             found.complete = found.complete and not piece.is_gap
@@ -112,7 +116,7 @@ def _passages(file: File, overlap: int, found: Findings) -> Iterator[tuple[str, 
             yield where, " ".join(words)
             where, words, size = piece.label[:100], [], 0
         else:
-            words += piece.split()
+            words += clean(piece).split()
             size += len(piece)
             if size > 50_000:
                 text = " ".join(words)

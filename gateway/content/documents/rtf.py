@@ -11,4 +11,5 @@ def read(file: File) -> Pieces:
 
 def text_of(data: bytes) -> str:
     # RTF is ASCII, and names the code page of its escapes itself.
-    return str(rtf_to_text(data.decode("latin-1"), errors="replace")).strip("\0\n ")
+    text: str = rtf_to_text(data.decode("latin-1"), errors="replace")  # type: ignore[no-untyped-call]
+    return text.strip("\0\n ")

@@ -1,9 +1,15 @@
 """Plain text, CSV and the like, as written."""
 
-from gateway.content.body import unix_lines
 from gateway.content.charset import decode
 from gateway.content.documents.pieces import File, Pieces
 
+_PIECE = 64 * 1024
+
 
 def read(file: File) -> Pieces:
-    yield unix_lines(decode(file.data, file.charset)).rstrip("\n")
+    text = decode(file.data, file.charset).rstrip("\r\n")
+    start = 0
+    while (end := text.find("\n", start + _PIECE)) >= 0:
+        yield text[start:end].removesuffix("\r")
+        start = end + 1
+    yield text[start:]

@@ -5,7 +5,7 @@ from typing import Any
 
 from tnefparse import TNEF
 
-from gateway.content.body import Body, unix_lines
+from gateway.content.body import Body
 from gateway.content.charset import decode
 from gateway.content.documents import rtf
 from gateway.content.documents.eml import Contents, read_contents
@@ -27,7 +27,7 @@ def contents(data: bytes) -> Contents:
         page = html_to_text(_text(message.htmlbody, message.codepage))
         return Contents(Body(page.text, page.hidden, page.cut), files)
     text = _text(message.body, message.codepage) if message.body else rtf.text_of(message.rtfbody or b"")
-    return Contents(Body(unix_lines(text).strip()), files)
+    return Contents(Body(text.strip()), files)
 
 
 def _name(attachment: Any, codepage: str | None) -> str:

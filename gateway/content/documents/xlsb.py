@@ -5,6 +5,7 @@ import posixpath
 import struct
 import zipfile
 from collections.abc import Iterator
+from typing import Any
 
 from lxml import etree
 from openpyxl.styles.numbers import BUILTIN_FORMATS
@@ -32,7 +33,8 @@ def read(file: File) -> Pieces:
         if table.start is None:
             continue
         # Rows are counted from the top of the sheet, but columns from the first one in use.
-        for number, values in enumerate(table.iter_rows(preserve_errors=True)):
+        rows: Iterator[Any] = table.iter_rows(preserve_errors=True)
+        for number, values in enumerate(rows):
             cells = (
                 (
                     column,
@@ -84,7 +86,8 @@ def _sheet_paths(package: zipfile.ZipFile) -> dict[str, str]:
 
 
 def _style_formats(data: bytes) -> dict[int, str]:
-    formats, styles = dict(BUILTIN_FORMATS), []
+    formats = dict(BUILTIN_FORMATS)
+    styles: list[str] = []
     for kind, record in _records(data):
         if kind == _FORMAT:
             formats[int.from_bytes(record[:2], "little")] = _string(record, 2)[0]

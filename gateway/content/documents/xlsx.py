@@ -36,7 +36,7 @@ def read(file: File) -> Pieces:
     apply_stylesheet(archive, book)
     formats = {index: _number_format(book, style.numFmtId) for index, style in enumerate(book._cell_styles)}
     table = reader.package.find(SHARED_STRINGS)
-    strings = _SharedStrings(archive.open(table.PartName[1:])) if table else []
+    strings = _SharedStrings(archive.open(table.PartName[1:])) if table else ()
     for entry, link in reader.parser.find_sheets():
         if link.target not in reader.valid_files or "chartsheet" in link.Type:
             continue

@@ -1,0 +1,48 @@
+"""Cuts bodies to the room that a result has. Offsets count characters of the whole, cleaned text."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gateway.content.quotes import QuoteRemover
+
+
+class Page(NamedTuple):
+    text: str
+    next_offset: int | None
+
+
+def pages(texts: Sequence[str], offset: int, most: int, room: int) -> list[Page]:
+    """At most `most` characters of each text, and `room` in all."""
+    shares = fair_shares([min(max(len(text) - offset, 0), most) for text in texts], room)
+    return [_page(text, offset, share) for text, share in zip(texts, shares, strict=True)]
+
+
+def conversation_pages(texts: Sequence[str], most: int, room: int) -> list[Page]:
+    """The same from the start of each text, without the quotes that repeat what an earlier page shows.
+
+    A `next_offset` counts the removed quotes too, so it is right for reading that message alone.
+    """
+    trial = QuoteRemover()
+    shares = fair_shares([len(trial.remember(trial.strip(text[:most]))) for text in texts], room)
+    quotes, result = QuoteRemover(), []
+    for text, share in zip(texts, shares, strict=True):
+        page = _page(text, 0, most)
+        if len(shown := quotes.strip(page.text)) > share:
+            page = _page(text, 0, share)
+            shown = quotes.strip(page.text)
+        result.append(Page(quotes.remember(shown), page.next_offset))
+    return result
+
+
+def fair_shares(needs: Sequence[int], room: int) -> list[int]:
+    """Short texts get all they need, and long ones split the rest evenly."""
+    shares = [0] * len(needs)
+    for done, index in enumerate(sorted(range(len(needs)), key=needs.__getitem__)):
+        shares[index] = min(needs[index], max(room, 0) // (len(needs) - done))
+        room -= shares[index]
+    return shares
+
+
+def _page(text: str, offset: int, length: int) -> Page:
+    end = offset + length
+    return Page(text[offset:end], end if end < len(text) else None)

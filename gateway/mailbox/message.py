@@ -1,0 +1,228 @@
+"""Loads messages, and the parts of them that are needed.
+
+Rules:
+- The structure and a first piece come in one round trip. Parts that lie in that piece are never asked for.
+- Whatever else is needed, for any number of messages and folders, takes one more round trip.
+- A download that would pass the call's budget is refused before it starts.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from gateway.accounts.login import mailbox_key
+from gateway.content import parts
+from gateway.content.headers import MAX_HEADER_BYTES, Headers, header_end
+from gateway.content.mime import file_name
+from gateway.content.parsing import Parser
+from gateway.content.parts import Part
+from gateway.content.sections import cut_sections
+from gateway.errors import Code, GatewayError
+from gateway.imap.bodystructure import to_part
+from gateway.imap.fetch import Row, fetch, peek
+from gateway.imap.session import Session
+from gateway.mailbox.call import Call
+from gateway.mailbox.opening import Opened, fetch_in, open_with
+
+_FIRST_PIECE = 64 * 1024
+_FIRST_PIECE_OF_MANY = 24 * 1024
+_SECTIONS_PER_COMMAND = 20
+_WHOLE_NAME = re.compile(r" |\.[0-9]?[A-Za-z][A-Za-z0-9]{0,9}$")
+
+
+@dataclass(eq=False)
+class Message:
+    """With only its first three fields, as from a search row, it can still be given to `load_parts`."""
+
+    folder: Opened
+    uid: int
+    root: Part
+    size: int = 0
+    flags: frozenset[str] = frozenset()
+    """In upper case."""
+    piece: bytes = b""
+    """The start of the message, with all its headers."""
+    data: dict[Part, bytes] = field(default_factory=dict)
+    """The parts at hand, still transfer-encoded."""
+    incomplete: set[Part] = field(default_factory=set)
+    """Those of which only the start is at hand."""
+
+    @cached_property
+    def headers(self) -> Headers:
+        return Headers(self.piece)
+
+    @cached_property
+    def attachments(self) -> list[Part]:
+        return parts.attachments(self.root)
+
+
+class Want(NamedTuple):
+    message: Message
+    part: Part
+    limit: int | None = None
+    """Only this many bytes from its start."""
+
+    @property
+    def length(self) -> int | None:
+        return self.limit if self.limit and self.part.size > self.limit else None
+
+    @property
+    def is_met(self) -> bool:
+        have = self.message.data.get(self.part)
+        if have is None:
+            return False
+        return self.part not in self.message.incomplete or len(have) >= (self.length or self.part.size)
+
+
+def parser_of(call: Call) -> Parser:
+    return Parser(call.workers, mailbox_key(call.login.imap, call.login.credentials))
+
+
+async def open_messages(call: Call, folder: str, uids: Sequence[int], uidvalidity: int | None = None) -> list[Message]:
+    """Open a folder by name or role, and load those of `uids` that are there. None at all is an error."""
+    length = _piece_length(len(uids))
+    opened, rows = await open_with(call, folder, uidvalidity, lambda session: fetch(session, uids, *_items(length)))
+    messages = [_message(opened, rows[uid], length) for uid in uids if uid in rows]
+    if not messages:
+        raise _not_found()
+    await _complete_headers(await call.imap(), messages, length)
+    return messages
+
+
+async def open_message(call: Call, folder: str, uid: int, uidvalidity: int | None = None) -> Message:
+    return (await open_messages(call, folder, [uid], uidvalidity))[0]
+
+
+async def load_messages(call: Call, places: Sequence[tuple[Opened, int]]) -> list[Message]:
+    """Load by folder and UID, from folders that this call has opened. A message that is gone is left out."""
+    session, length = await call.imap(), _piece_length(len(places))
+    answers = {
+        folder: fetch_in(session, folder, [uid for place, uid in places if place == folder], *_items(length))
+        for folder in dict.fromkeys(folder for folder, _ in places)
+    }
+    rows = {folder: await answer for folder, answer in answers.items()}
+    messages = [_message(folder, rows[folder][uid], length) for folder, uid in places if uid in rows[folder]]
+    await _complete_headers(session, messages, length)
+    return messages
+
+
+async def load_parts(call: Call, wants: Iterable[Want]) -> None:
+    """Put each wanted part in its message's `data`. That of a message erased meanwhile stays absent."""
+    lacking: dict[Message, dict[Part, int | None]] = {}
+    for want in wants:
+        if not want.is_met:
+            lacking.setdefault(want.message, {})[want.part] = want.length
+    if not lacking:
+        return
+    session = await call.imap()
+    _require_room(session, sum(length or part.size for own in lacking.values() for part, length in own.items()))
+    # Messages that need the same sections share a command.
+    commands: dict[Opened, dict[tuple[str, ...], list[Message]]] = {}
+    for message, own in lacking.items():
+        items = [peek(part.section, 0, length) for part, length in own.items()]
+        for start in range(0, len(items), _SECTIONS_PER_COMMAND):
+            batch = tuple(items[start : start + _SECTIONS_PER_COMMAND])
+            commands.setdefault(message.folder, {}).setdefault(batch, []).append(message)
+    answers = [
+        (messages, fetch_in(session, folder, [message.uid for message in messages], *batch))
+        for folder, batches in commands.items()
+        for batch, messages in batches.items()
+    ]
+    for messages, answer in answers:
+        rows = await answer
+        for message in messages:
+            if message.uid in rows:
+                _keep(message, rows[message.uid], lacking[message])
+
+
+async def part_data(call: Call, message: Message, part: Part) -> bytes:
+    """One whole part, still transfer-encoded."""
+    await load_parts(call, [Want(message, part)])
+    if part not in message.data:
+        raise _not_found()
+    return message.data[part]
+
+
+async def part_bytes(call: Call, message: Message, part: Part) -> bytes:
+    """One whole part, decoded: an attachment as its sender's file."""
+    return await parser_of(call).decoded(part, await part_data(call, message, part))
+
+
+async def raw_message(call: Call, message: Message) -> bytes:
+    if len(message.piece) == message.size:
+        return message.piece
+    session = await call.imap()
+    _require_room(session, message.size)
+    row = (await fetch_in(session, message.folder, [message.uid], peek(""))).get(message.uid)
+    if row is None:
+        raise _not_found()
+    return row.section("") or b""
+
+
+def _piece_length(count: int) -> int:
+    return _FIRST_PIECE if count == 1 else _FIRST_PIECE_OF_MANY
+
+
+def _items(length: int) -> tuple[str, ...]:
+    return "FLAGS", "RFC822.SIZE", "BODYSTRUCTURE", peek("", 0, length)
+
+
+def _message(folder: Opened, row: Row, length: int) -> Message:
+    root, piece = to_part(row.structure), row.section("") or b""
+    return Message(
+        folder, row.uid, root, row.size, row.flags, piece, cut_sections(root, piece, whole=len(piece) < length)
+    )
+
+
+async def _complete_headers(session: Session, messages: list[Message], length: int) -> None:
+    answers = [
+        (message, fetch_in(session, message.folder, [message.uid], peek("HEADER", 0, MAX_HEADER_BYTES)))
+        for message in messages
+        if len(message.piece) >= length and header_end(message.piece) is None
+    ]
+    for message, answer in answers:
+        if row := (await answer).get(message.uid):
+            message.piece = row.section("HEADER") or message.piece
+    await _complete_names(session, messages)
+
+
+async def _complete_names(session: Session, messages: list[Message]) -> None:
+    """Servers cut an unquoted file name at its first space. The part's own header has the rest."""
+    answers = []
+    for message in messages:
+        doubtful = [part for part in message.attachments if part.filename and not _WHOLE_NAME.search(part.filename)]
+        sections = {
+            part: "HEADER" if part is message.root else f"{part.section}.MIME"
+            for part in doubtful[:_SECTIONS_PER_COMMAND]
+        }
+        if items := [peek(section, 0, _FIRST_PIECE_OF_MANY) for section in sections.values()]:
+            answers.append((message.uid, sections, fetch_in(session, message.folder, [message.uid], *items)))
+    for uid, sections, answer in answers:
+        if row := (await answer).get(uid):
+            for part, section in sections.items():
+                name = file_name(Headers(row.section(section) or b""))
+                part.filename = name if name.startswith(part.filename) else part.filename
+
+
+def _keep(message: Message, row: Row, asked: dict[Part, int | None]) -> None:
+    for part, length in asked.items():
+        if (data := row.section(part.section)) is not None:
+            message.data[part] = data
+            message.incomplete.discard(part)
+            if length and len(data) >= length:
+                message.incomplete.add(part)
+
+
+def _require_room(session: Session, size: int) -> None:
+    if size > session.bytes_left:
+        raise GatewayError(
+            Code.TOO_LARGE,
+            f"This needs {size / 2**20:.1f} MB, more than one call may download (--max-message-mb). "
+            "Ask for less at once, or ask the person to open it in a mail program.",
+        )
+
+
+def _not_found() -> GatewayError:
+    return GatewayError(Code.MESSAGE_NOT_FOUND, "No such message is in this folder. Search again for its UID.")

@@ -1,0 +1,106 @@
+"""All that a reader is told of a message: body, attachments, invitation and warnings."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from gateway.content.body import Body, is_stub
+from gateway.content.clean import clean
+from gateway.content.parts import Part, calendar_part, is_encrypted
+from gateway.content.warnings import header_warnings, hidden_text_warning
+from gateway.errors import Code, GatewayError
+from gateway.imap.changes import store
+from gateway.mailbox.call import Call
+from gateway.mailbox.message import Message, Want, load_parts, parser_of
+from gateway.mailbox.message_body import bodies, html_bodies
+from gateway.mailbox.message_files import unwrap, wrapper_of
+from gateway.mailbox.opening import open_folder
+
+Format = Literal["text", "html", "headers"]
+
+_MAX_INVITE_BYTES = 512 * 1024
+_PARSER_FAILED = (Code.TOO_LARGE, Code.INTERNAL)
+_ARMOR = "-----BEGIN PGP MESSAGE-----"
+
+
+@dataclass
+class Reading:
+    message: Message
+    body: Body
+    attachments: list[Part]
+    warnings: list[str]
+    invite: dict[str, Any] = field(default_factory=dict)
+
+
+async def read(call: Call, messages: Sequence[Message], form: Format, characters: int) -> list[Reading]:
+    """The messages may be from several folders. Each body holds at least its first `characters`."""
+    readings = [Reading(m, Body(""), list(m.attachments), header_warnings(m.headers)) for m in messages]
+    if form == "headers":
+        for reading in readings:
+            reading.body = Body(clean(await asyncio.to_thread(reading.message.headers.listing)))
+        return readings
+    for reading, body in zip(readings, await bodies(call, messages, characters), strict=True):
+        reading.body = body
+        await _add_wrapped(call, reading)
+    await _add_invites(call, readings)
+    if form == "html":
+        await _use_html(call, readings, characters)
+    for reading in readings:
+        reading.warnings += _content_warnings(reading)
+    return readings
+
+
+async def mark_read(call: Call, messages: Sequence[Message]) -> None:
+    unread = [message for message in messages if "\\SEEN" not in message.flags]
+    for folder in dict.fromkeys(message.folder for message in unread):
+        await open_folder(call, folder.name, folder.uidvalidity, write=True)
+        await store(await call.imap(), [message.uid for message in unread if message.folder == folder], "+", ["\\Seen"])
+
+
+async def _add_wrapped(call: Call, reading: Reading) -> None:
+    if wrapper := wrapper_of(reading.message):
+        try:
+            body, files = await unwrap(call, reading.message, wrapper)
+        except GatewayError as error:
+            if error.code not in _PARSER_FAILED:
+                raise
+            reading.warnings.append("What winmail.dat or the signature wraps is damaged or too large to list.")
+            return
+        reading.attachments += files
+        if is_stub(reading.body.text, body.text):
+            reading.body = body
+
+
+async def _add_invites(call: Call, readings: list[Reading]) -> None:
+    found = [(reading, part) for reading in readings if (part := calendar_part(reading.message.root))]
+    small = [(reading, part) for reading, part in found if part.size <= _MAX_INVITE_BYTES]
+    await load_parts(call, [Want(reading.message, part) for reading, part in small])
+    for reading, part in small:
+        try:
+            reading.invite = await parser_of(call).invite(part, reading.message.data.get(part, b""))
+        except GatewayError:
+            reading.warnings.append("The calendar data in this message could not be read.")
+
+
+async def _use_html(call: Call, readings: list[Reading], characters: int) -> None:
+    messages = [reading.message for reading in readings]
+    sources, shown = await html_bodies(call, messages, characters), await html_bodies(call, messages, 0, "text")
+    for reading, source, page in zip(readings, sources, shown, strict=True):
+        if not source.text:
+            reading.warnings.append("This message has no HTML form: its text follows.")
+            continue
+        reading.body = source
+        if page.hidden:
+            reading.warnings.append(f"This HTML holds {page.hidden} characters of hidden text, which no person sees.")
+
+
+def _content_warnings(reading: Reading) -> list[str]:
+    warnings = []
+    if reading.body.hidden:
+        warnings.append(hidden_text_warning(reading.body.hidden))
+    if is_encrypted(reading.message.root) or clean(_ARMOR) in reading.body.text[:2000]:
+        warnings.append("This message is encrypted, and the gateway has no key to read it.")
+    if reading.message.root.truncated:
+        warnings.append("This message has too many parts, or they are nested too deeply: only the first are shown.")
+    return warnings
