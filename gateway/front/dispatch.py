@@ -1,60 +1,80 @@
 """Runs one tool call: its login, its deadline, its one retry, and the closing of its session."""
 
 import asyncio
-import logging
 import random
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 from gateway.errors import Cause, Code, GatewayError
 from gateway.front.caller import Caller
+from gateway.front.recording import recorded
 from gateway.mailbox.call import Ask, Call
 from gateway.mailbox.services import Services
+from gateway.policy.audit import Record
 from gateway.tools.arguments import parse_arguments
 from gateway.tools.catalog import TOOLS, why_withheld
 from gateway.tools.framing import Result
 
 T = TypeVar("T")
-log = logging.getLogger(__name__)
 
 _WORTH_A_RETRY = (Cause.DROPPED, Cause.PORT_REFUSED, Cause.UNREACHABLE)
 _BACKOFF_SECONDS = 0.2, 0.4
+_MAX_RECORDED_FOLDER = 200
 
 
 async def call_tool(services: Services, caller: Caller, name: str, given: dict[str, Any], ask: Ask | None) -> Result:
     """Raises GatewayError, with the caller's secret removed from whatever it quotes."""
-    given = dict(given)
-    account = given.pop("account", None)
-    account = None if account is None else str(account)
-    offer = caller.offer(services, account)
-    if name not in TOOLS:
-        raise GatewayError(Code.INVALID_ARGUMENT, "There is no such tool. List the tools for their names.")
-    tool = TOOLS[name]
-    if reason := why_withheld(tool, offer):
-        raise GatewayError(Code.NOT_ALLOWED, reason)
-    arguments = parse_arguments(tool.arguments, given)
-    return await run_call(
-        services, caller, account, lambda call: tool.run(call, arguments), writes=arguments.writes, ask=ask
-    )
+    with recorded(services, caller, name if name in TOOLS else "unknown") as record:
+        given = dict(given)
+        account = given.pop("account", None)
+        account = None if account is None else str(account)
+        offer = caller.offer(services, account)
+        if caller.configured:
+            record.user = services.accounts.user(account)
+        if name not in TOOLS:
+            raise GatewayError(Code.INVALID_ARGUMENT, "There is no such tool. List the tools for their names.")
+        tool = TOOLS[name]
+        if reason := why_withheld(tool, offer):
+            raise GatewayError(Code.NOT_ALLOWED, reason)
+        arguments = parse_arguments(tool.arguments, given)
+        record.action = getattr(arguments, "action", "")
+        record.folder = (getattr(arguments, "folder", None) or "")[:_MAX_RECORDED_FOLDER]
+        return await _run(
+            services, caller, account, lambda call: tool.run(call, arguments), record, arguments.writes, ask
+        )
 
 
-async def run_call(
+async def run_call(services: Services, caller: Caller, account: str | None, job: Callable[[Call], Awaitable[T]]) -> T:
+    """Runs a reading job for the status resource, as a call like any other."""
+    with recorded(services, caller, "status") as record:
+        return await _run(services, caller, account, job, record, writes=False, ask=None)
+
+
+async def _run(
     services: Services,
     caller: Caller,
     account: str | None,
     job: Callable[[Call], Awaitable[T]],
-    *,
-    writes: bool = False,
-    ask: Ask | None = None,
+    record: Record,
+    writes: bool,
+    ask: Ask | None,
 ) -> T:
     seconds = services.settings.call_timeout
     deadline = asyncio.get_running_loop().time() + seconds
     try:
         async with asyncio.timeout_at(deadline):
             login = await caller.login(services, account)
+            record.user, record.server = login.credentials.user, str(login.imap)
             rights = services.rules.rights(login.credentials.user)
             call = Call(
-                services, login, rights, deadline=deadline, writes=writes, caller_address=caller.address, ask=ask
+                services,
+                login,
+                rights,
+                deadline=deadline,
+                writes=writes,
+                caller_address=caller.address,
+                ask=ask,
+                record=record,
             )
             return await _with_retry(call, job)
     except TimeoutError:

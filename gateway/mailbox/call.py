@@ -2,28 +2,22 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
-from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from gateway.accounts.login import Login
+from gateway.accounts.login import Login, mailbox_key
+from gateway.accounts.workspace import Workspace
+from gateway.errors import Code, GatewayError
 from gateway.imap.session import Answer, Session
 from gateway.mailbox.folders import Folders, list_folders
 from gateway.mailbox.services import Services
 from gateway.mailbox.sessions import Lease
+from gateway.policy.audit import Record
+from gateway.policy.rates import Kind
 from gateway.policy.rights import Rights
 
 T = TypeVar("T")
 Ask = Callable[[str], Awaitable[bool]]
 """Puts a yes-or-no question to the person, through their client."""
-
-
-@dataclass(slots=True)
-class Record:
-    """What the audit log may know of a call. Never a subject, a body or a search term."""
-
-    uids: list[int] = field(default_factory=list)
-    recipients: list[str] = field(default_factory=list)
-    message_id: str = ""
 
 
 class Call:
@@ -37,6 +31,7 @@ class Call:
         writes: bool,
         caller_address: str = "",
         ask: Ask | None = None,
+        record: Record | None = None,
     ) -> None:
         self.services = services
         self.settings = services.settings
@@ -47,7 +42,8 @@ class Call:
         self.writes = writes
         self.caller_address = caller_address
         self.ask = ask
-        self.record = Record()
+        self.record = record or Record()
+        self._charged = False
         self._opening: asyncio.Task[Session] | None = None
         self._lease: Lease | None = None
         self._folders: Answer[Folders] | None = None
@@ -60,6 +56,17 @@ class Call:
     @property
     def on_reused_session(self) -> bool:
         return self._lease is not None and self._lease.reused
+
+    @property
+    def workspace(self) -> Workspace:
+        if not self.login.configured or self.settings.workspace is None:
+            raise GatewayError(Code.NOT_ALLOWED, "Files need --workspace, and a login that the admin configured.")
+        return Workspace(self.settings.workspace)
+
+    async def charge(self, kind: Kind, amount: int = 1) -> None:
+        """Charge the IMAP mailbox's rate. It logs in first: nobody spends an allowance without the password."""
+        await self.imap()
+        await self._charge(kind, amount)
 
     async def imap(self) -> Session:
         """The call's session, logged in on first use. Check the arguments before asking for it."""
@@ -98,8 +105,16 @@ class Call:
         self._opening = self._lease = self._folders = None
 
     async def _open(self) -> Session:
-        self._lease = await self.services.sessions.acquire(self.login, verify=self.writes)
-        return self._lease.session
+        lease = self._lease = await self.services.sessions.acquire(self.login, self.caller_address, verify=self.writes)
+        if not self._charged:  # a retry is the same call
+            await self._charge("calls", 1)
+            self._charged = True
+        return lease.session
+
+    async def _charge(self, kind: Kind, amount: int) -> None:
+        await self.services.rates.charge(
+            kind, mailbox_key(self.login.imap, self.login.credentials), self.rights, amount
+        )
 
 
 def _mark_seen(task: asyncio.Task[Any]) -> None:

@@ -7,24 +7,52 @@ from gateway.accounts.configured import Accounts
 from gateway.content.workers import Workers
 from gateway.mailbox.sessions import Sessions
 from gateway.net.network import Network
+from gateway.policy.audit import Audit
+from gateway.policy.guard import Guard
+from gateway.policy.metrics import Metrics, PrometheusMetrics
+from gateway.policy.rates import Rates
 from gateway.policy.rights import Rules
+from gateway.policy.store import MemoryStore, Store
 from gateway.settings.model import Settings
 
 
 class Services:
     """Building one checks every configured file, and raises ConfigError. It opens no connection."""
 
-    def __init__(self, settings: Settings, network: Network | None = None) -> None:
+    def __init__(self, settings: Settings, network: Network | None = None, rules: Rules | None = None) -> None:
         self.settings = settings
         self.network = network or Network(settings)
-        self.accounts = Accounts(settings)
-        self.rules = Rules(settings)
-        self.sessions = Sessions(settings, self.network)
+        self.accounts = Accounts(settings, self.network)
+        self.rules = rules or Rules(settings)
+        self.audit = Audit(settings.audit_log)
+        self.metrics = PrometheusMetrics() if settings.metrics_bind else Metrics()
+        self.store = _open_store(settings, self.metrics)
+        self.rates = Rates(self.store)
+        self.guard = Guard(self.store, self.metrics, settings.call_timeout)
+        self.sessions = Sessions(settings, self.network, self.guard)
         self.workers = Workers()
+        self.running: set[asyncio.Future[None]] = set()  # one for each call, done when it has its answer
         self.unfinished: set[asyncio.Task[Any]] = set()  # see `Call.see_through`
+        self.draining = False
+
+    async def drain(self) -> None:
+        """Wait for the calls that are running now. Each has a deadline."""
+        self.draining = True
+        if pending := self.running | self.unfinished:
+            await asyncio.wait(pending)
 
     async def close(self) -> None:
-        if self.unfinished:
+        while self.unfinished:
             await asyncio.wait(self.unfinished)
         self.sessions.close()
         await self.workers.close()
+        await self.store.close()
+        self.audit.flush()
+
+
+def _open_store(settings: Settings, metrics: Metrics) -> Store:
+    if not settings.state_url:
+        return MemoryStore(settings.environment.state_key)
+    from gateway.policy.redis_store import RedisStore  # slow to import
+
+    return RedisStore(settings.state_url.strip(), settings.environment.state_key, metrics)

@@ -1,0 +1,67 @@
+"""How often a mailbox may do each thing, over a moving window.
+
+Charge and reveal only after the mailbox's server has accepted the caller's secret. A refused charge costs nothing.
+While the shared store is down sending refuses, and the other rates are kept by each process for itself.
+"""
+
+import math
+import time
+from datetime import UTC, datetime
+from typing import Literal
+
+from gateway.errors import Code, GatewayError
+from gateway.policy.rights import Rights
+from gateway.policy.store import Store, StoreDown
+
+Kind = Literal["calls", "sends", "drafts", "removals"]
+
+_PERIODS: dict[Kind, str] = {"calls": "minute", "sends": "hour", "drafts": "hour", "removals": "hour"}
+_SECONDS = {"minute": 60, "hour": 3600}
+
+
+def sending_paused() -> GatewayError:
+    """What a send answers on `StoreDown`."""
+    message = "The gateway's state store is down, so nothing was sent. Wait 30 seconds and try again, or save a draft."
+    return GatewayError(Code.SERVER_BUSY, message)
+
+
+class Rates:
+    def __init__(self, store: Store) -> None:
+        self._digest = store.digest
+        self._stores = {kind: store if kind == "sends" else store.section(kind) for kind in _PERIODS}
+
+    async def charge(self, kind: Kind, mailbox_key: str, rights: Rights, amount: int = 1) -> None:
+        """Raises RATE_LIMIT_EXCEEDED; or for sends, SERVER_BUSY while the store is down."""
+        limit, period = _limit(kind, rights), _PERIODS[kind]
+        if not limit or not amount:
+            return
+        allowance = f"This mailbox is allowed {limit} {kind} per {period}"
+        if amount > limit:
+            raise GatewayError(Code.RATE_LIMIT_EXCEEDED, f"{allowance}, and this call needs {amount}. Ask for fewer.")
+        store, key = self._stores[kind], self._digest(kind, mailbox_key)
+        try:
+            if await store.spend(key, amount, limit, _SECONDS[period]):
+                return
+            in_the_way = await store.spent(key, limit - amount + 1, _SECONDS[period])
+        except StoreDown:
+            raise sending_paused() from None
+        wait = max(1, math.ceil(in_the_way.seconds_left))
+        reset = datetime.fromtimestamp(math.ceil(time.time() + wait), UTC)
+        raise GatewayError(
+            Code.RATE_LIMIT_EXCEEDED, f"{allowance}. Wait {wait} seconds: it resets at {reset:%Y-%m-%dT%H:%M:%SZ}."
+        )
+
+    async def left(self, kind: Kind, mailbox_key: str, rights: Rights) -> int | None:
+        """What may be charged now; None where there is no limit. No send is left while the store is down."""
+        if not (limit := _limit(kind, rights)):
+            return None
+        try:
+            spent = await self._stores[kind].spent(self._digest(kind, mailbox_key), limit, _SECONDS[_PERIODS[kind]])
+        except StoreDown:
+            return 0
+        return limit - spent.total
+
+
+def _limit(kind: Kind, rights: Rights) -> int:
+    limit: int = getattr(rights, f"{kind}_per_{_PERIODS[kind]}")
+    return limit
