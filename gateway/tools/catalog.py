@@ -4,11 +4,12 @@ from functools import lru_cache
 from typing import Any
 
 from gateway.mailbox.services import Services
-from gateway.tools import delete, list_folders, organize, read_attachment, read_message, search
+from gateway.tools import delete, draft, list_folders, organize, read_attachment, read_message, search, send
 from gateway.tools.tool import Listing, Offer, Tool
 
 TOOLS: dict[str, Tool[Any]] = {
-    module.TOOL.name: module.TOOL for module in (list_folders, search, read_message, read_attachment, organize, delete)
+    module.TOOL.name: module.TOOL
+    for module in (list_folders, search, read_message, read_attachment, draft, send, organize, delete)
 }
 
 

@@ -1,0 +1,105 @@
+"""The header block of an outgoing message.
+
+Rules:
+- Each field is written once, from parsed values. No header of a saved draft or of received mail is copied as text.
+- Whatever is not plainly ASCII becomes encoded words, as does text that only looks like them. So no name or subject
+  can be read as an address or as another field.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from email.header import Header
+from email.utils import format_datetime, quote
+
+from gateway import __version__
+from gateway.address import Address
+
+MAILER = "mail-gateway/"
+ADOPTED = "X-Mail-Gateway-Adopted"  # on each new version of a draft that was begun elsewhere
+
+_LINE = 76
+_MAX_NAME = 200
+_NEEDS_ENCODING = re.compile(r"[^ -~]|=\?|[^ ]{201}")
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]+")
+
+
+@dataclass(frozen=True, slots=True)
+class Heading:
+    sender: Address
+    to: tuple[Address, ...] = ()
+    cc: tuple[Address, ...] = ()
+    bcc: tuple[Address, ...] = ()
+    reply_to: tuple[Address, ...] = ()
+    subject: str = ""
+    in_reply_to: tuple[str, ...] = ()
+    references: tuple[str, ...] = ()
+    marks: tuple[tuple[str, str], ...] = ()  # further fields, such as Importance
+
+    @property
+    def recipients(self) -> list[Address]:
+        """Each once."""
+        return list(distinct((*self.to, *self.cc, *self.bcc)))
+
+
+def distinct(addresses: Sequence[Address], without: Sequence[Address] = ()) -> tuple[Address, ...]:
+    left_out = {address.key for address in without}
+    kept: dict[str, Address] = {}
+    for address in addresses:
+        if address.key not in left_out:
+            kept.setdefault(address.key, address)
+    return tuple(kept.values())
+
+
+def header_block(heading: Heading, message_id: str, date: datetime) -> bytes:
+    """All fields but Bcc and those that describe the content."""
+    hidden_only = heading.bcc and not heading.to and not heading.cc
+    fields = [
+        ("Date", format_datetime(date)),
+        ("From", _people([heading.sender])),
+        ("To", "undisclosed-recipients:;" if hidden_only else _people(heading.to)),
+        ("Cc", _people(heading.cc)),
+        ("Reply-To", _people(heading.reply_to)),
+        ("Subject", _text("Subject", heading.subject)),
+        ("Message-ID", message_id),
+        ("In-Reply-To", "\r\n ".join(heading.in_reply_to)),
+        ("References", "\r\n ".join(heading.references)),
+        *((name, _text(name, value)) for name, value in heading.marks),
+        ("X-Mailer", MAILER + __version__),
+        ("MIME-Version", "1.0"),
+    ]
+    return "".join(f"{name}: {value}\r\n" for name, value in fields if value).encode()
+
+
+def with_bcc(message: bytes, heading: Heading) -> bytes:
+    """The message as the person's own folders keep it."""
+    return f"Bcc: {_people(heading.bcc)}\r\n".encode() + message if heading.bcc else message
+
+
+def one_line(text: str) -> str:
+    return _CONTROLS.sub(" ", text).strip()
+
+
+def _text(field: str, text: str) -> str:
+    text = one_line(text)
+    charset = "utf-8" if _NEEDS_ENCODING.search(text) else "us-ascii"
+    # Folding right after the colon would leave some programs with a subject that starts with a space.
+    return Header(text, charset, header_name=field).encode(maxlinelen=_LINE, linesep="\r\n").lstrip()
+
+
+def _people(addresses: Sequence[Address]) -> str:
+    people = [_person(address) for address in addresses]
+    return (", " if sum(map(len, people)) < _LINE - 12 else ",\r\n ").join(people)
+
+
+def _person(address: Address) -> str:
+    name = one_line(address.name)[:_MAX_NAME]
+    if not name:
+        return address.bare
+    if _NEEDS_ENCODING.search(name):
+        # One word, however long: programs disagree on whether the space between two words of a name counts.
+        name = Header(name, "utf-8").encode(maxlinelen=900, linesep="\r\n")
+    elif not re.fullmatch(r"[\w-]+(?: [\w-]+)*", name):
+        name = f'"{quote(name)}"'
+    return f"{name} <{address.bare}>"

@@ -1,0 +1,40 @@
+"""What the person is shown before a message is sent.
+
+The model chose every word of it, so the facts come first, each on one line, and each line of the body is marked.
+"""
+
+from collections.abc import Sequence
+
+from gateway.address import Address
+from gateway.content.clean import clean
+from gateway.content.compose.heading import Heading, one_line
+from gateway.content.compose.mime import file_name
+
+_MAX_TEXT = 50_000
+_MAX_HIDDEN = 5_000
+
+
+def question(heading: Heading, text: str, files: Sequence[tuple[str, int]], hidden_words: Sequence[str]) -> str:
+    facts = [
+        ("From", _addresses([heading.sender])),
+        ("To", _addresses(heading.to)),
+        ("Cc", _addresses(heading.cc)),
+        ("Bcc", _addresses(heading.bcc)),
+        ("Reply-To", _addresses(heading.reply_to)),
+        ("Subject", heading.subject or "(none)"),
+        *(("Attachment", f"{file_name(name)} ({size:,} bytes)") for name, size in files),
+        ("Only in the HTML version", _cut(" ".join(hidden_words), _MAX_HIDDEN)),
+        ("Not shown", f"the last {len(text) - _MAX_TEXT:,} characters of the body" * (len(text) > _MAX_TEXT)),
+    ]
+    lines = [f"{name}: {one_line(value)}" for name, value in facts if value]
+    body = [f"| {line}" for line in clean(text[:_MAX_TEXT]).split("\n")]
+    return clean("\n".join(["Send this message?", "", *lines, "", *body]))
+
+
+def _addresses(addresses: Sequence[Address]) -> str:
+    """Without display names, which could pose as anyone."""
+    return ", ".join(address.bare for address in addresses)
+
+
+def _cut(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[:length]} [and {len(text) - length:,} more characters]"

@@ -1,0 +1,1 @@
+"""Drafting and sending: from a request, to a message, to Drafts or to SMTP."""

@@ -1,0 +1,130 @@
+"""The attachments of an outgoing message. Each is measured before it is decoded, read or downloaded."""
+
+import asyncio
+import binascii
+import mimetypes
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import PurePath
+
+from gateway.content.compose.mime import Attachment, content_ids_in
+from gateway.content.parts import Part
+from gateway.errors import Code, GatewayError
+from gateway.mailbox.call import Call
+from gateway.mailbox.message import Message, open_message
+from gateway.mailbox.message_files import attachment_at
+from gateway.mailbox.writing.request import FileRequest, Request
+from gateway.mailbox.writing.sources import attachments_of, content_id_of, least_size
+
+Files = list[Attachment | FileRequest]
+"""Those that are still requests lie in other mail."""
+
+_DATA_URL = re.compile(r"\s*data:[^,]{0,200};base64,")
+_URL_SAFE = bytes.maketrans(b"-_", b"+/")
+_PIECE = 1024 * 1024
+_TYPES = mimetypes.types_map | {  # the built-in table lacks these, and a system's own may be absent
+    ".docx": "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
+    ".xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    ".pptx": "application/vnd.openxmlformats-officedocument.presentationml.presentation",
+    ".ics": "text/calendar",
+    ".md": "text/markdown",
+}
+
+
+class Allowance:
+    """What is left of --max-attachments-mb."""
+
+    def __init__(self, call: Call, files: Files) -> None:
+        self._megabytes = call.settings.max_attachments_mb
+        self.left = call.settings.max_attachments_bytes
+        self.take(sum(len(file.data) for file in files if isinstance(file, Attachment)))
+
+    def take(self, size: int) -> None:
+        self.expect(size)
+        self.left -= size
+
+    def expect(self, size: int) -> None:
+        if size > self.left:
+            raise GatewayError(
+                Code.TOO_LARGE,
+                f"The attachments come to over {self._megabytes:g} MB (--max-attachments-mb). "
+                "Nothing was saved or sent. Attach less, or split the message.",
+            )
+
+
+async def local_files(call: Call, request: Request) -> Files:
+    """Every file that needs no mail server."""
+    allowance = Allowance(call, [])
+    files: Files = []
+    for position, wanted in enumerate(request.attachments or ()):
+        if wanted.uid:
+            files.append(wanted)
+            continue
+        if wanted.path is not None:
+            data = await call.workspace.read(wanted.path, allowance.left)
+        else:
+            allowance.expect(len(wanted.text or "") + len(wanted.base64 or "") * 2 // 3)
+            data = await asyncio.to_thread(_inline_bytes, wanted, position)
+        allowance.take(len(data))
+        name = wanted.name or PurePath(wanted.path or "").name
+        is_text = wanted.text is not None
+        usual = _TYPES.get(PurePath(name).suffix.lower(), "text/plain" if is_text else "application/octet-stream")
+        files.append(Attachment(name, wanted.content_type or usual, data, {"charset": "utf-8"} if is_text else {}))
+    return files
+
+
+async def gather(
+    call: Call, request: Request, files: Files, draft: Message | None, draft_html: str, forwarded: Message | None
+) -> list[Attachment]:
+    """All the attachments: the draft's unless others were given, the forwarded message's, and those given."""
+    allowance = Allowance(call, files)
+    attachments = []
+    if draft:
+        # Pictures in the body stay with the body. Composing drops those that it no longer shows.
+        shown = content_ids_in(draft_html)
+        kept = [part for part in draft.attachments if request.attachments is None or content_id_of(part) in shown]
+        attachments += await _download(call, draft, kept, allowance)
+    if forwarded:
+        # A signature does not hold for the copy.
+        parts = [part for part in forwarded.attachments if not part.content_type.endswith("-signature")]
+        attachments += [new for new in await _download(call, forwarded, parts, allowance) if new not in attachments]
+    messages: dict[tuple[str, int], Message] = {}
+    for file in files:
+        if isinstance(file, FileRequest):
+            assert file.uid is not None and file.index is not None
+            place = file.folder or request.folder, file.uid
+            if place not in messages:
+                messages[place] = await open_message(call, *place, _uidvalidity(request, file))
+            part = await attachment_at(call, messages[place], file.index)
+            [found] = await _download(call, messages[place], [part], allowance)
+            file = replace(found, name=file.name or found.name, content_type=file.content_type or found.content_type)
+        attachments.append(file)
+    return attachments
+
+
+def _uidvalidity(request: Request, file: FileRequest) -> int | None:
+    """The call's `uidvalidity` is that of Drafts if there is a `draft_uid`, else that of its `folder`."""
+    return None if request.draft_uid or file.folder else request.uidvalidity
+
+
+async def _download(call: Call, message: Message, parts: Sequence[Part], allowance: Allowance) -> list[Attachment]:
+    allowance.expect(sum(map(least_size, parts)))
+    attachments = await attachments_of(call, message, parts)
+    allowance.take(sum(len(attachment.data) for attachment in attachments))
+    return attachments
+
+
+def _inline_bytes(wanted: FileRequest, position: int) -> bytes:
+    if wanted.base64 is None:
+        return (wanted.text or "").encode(errors="replace")
+    prefix = _DATA_URL.match(wanted.base64)
+    try:
+        encoded = wanted.base64[prefix.end() if prefix else 0 :].encode("ascii").translate(_URL_SAFE, b" \t\r\n")
+        encoded += b"=" * (-len(encoded) % 4)
+        # In pieces, as one long call would keep the event loop's thread from running.
+        pieces = (encoded[start : start + _PIECE] for start in range(0, len(encoded), _PIECE))
+        return b"".join(binascii.a2b_base64(piece, strict_mode=True) for piece in pieces)
+    except ValueError:
+        message = f"attachments.{position}.base64: not valid base64. For a text file, give `text`."
+        raise GatewayError(Code.INVALID_ARGUMENT, message) from None

@@ -1,0 +1,109 @@
+"""What writing changes in the mailbox: the Sent copy, the mark on the original, and the draft that is done with."""
+
+from collections.abc import Awaitable
+
+from gateway.accounts.providers import provider_at
+from gateway.content.headers import Headers
+from gateway.errors import Code, GatewayError
+from gateway.imap import changes
+from gateway.imap.encode import Argument
+from gateway.imap.fetch import fetch, header_fields, peek
+from gateway.imap.listing import Listed
+from gateway.imap.search import search
+from gateway.mailbox.call import Call
+from gateway.mailbox.message import Message
+from gateway.mailbox.moving import erase, move
+from gateway.mailbox.opening import open_folder, visit
+from gateway.mailbox.writing.outgoing import Plan
+from gateway.mailbox.writing.request import Request
+from gateway.policy.ledger import Receipt
+
+_MAX_NAMESAKES = 20
+
+
+def files_own_copy(call: Call) -> bool:
+    provider = provider_at(call.login.require_smtp().host)
+    return not call.settings.no_sent_copy and not (provider and provider.files_sent_copy)
+
+
+async def after_sending(call: Call, request: Request, planned: Plan, copy: bytes, receipt: Receipt) -> None:
+    """The mail has gone, so each step is tried whatever became of the others, and a failure is only a warning."""
+
+    async def attempt(step: Awaitable[None], warning: str) -> None:
+        try:
+            await step
+        except GatewayError as error:
+            receipt.warnings.append(f"{warning} ({error.code}). Do not send it again.")
+
+    if files_own_copy(call):
+        await attempt(_file_copy(call, copy, receipt), "The mail was sent, but its copy may be missing from Sent")
+    if planned.draft:
+        removing = _remove(call, planned.draft, copy_is_safe=bool(receipt.sent_folder))
+        await attempt(removing, "The mail was sent, but its draft may still be in Drafts")
+    await attempt(_mark_original(call, request, planned), "The mail was sent, but the original was not marked")
+
+
+async def find(call: Call, folder: Listed, message_id: str) -> tuple[int, int] | None:
+    """The UIDVALIDITY and UID of the newest message with this Message-ID. It leaves the folder open."""
+    opened, uids = await visit(await call.imap(), folder, lambda session: search(session, _having(message_id)))
+    return (opened.uidvalidity, uids[-1]) if uids else None
+
+
+async def sent_before(call: Call, message_id: str) -> Receipt | None:
+    """What the Sent folder knows of a send that the ledger has forgotten."""
+    session = await call.imap()
+    folder = (await call.folders(session)).roles.get("sent")
+    if not folder or not (found := await find(call, folder, message_id)):
+        return None
+    fields = ("To", "Cc", "Bcc")
+    rows = await fetch(session, [found[1]], peek(header_fields(*fields)))
+    headers = Headers(b"".join(row.section("HEADER.FIELDS") or b"" for row in rows.values()))
+    recipients = [address for field in fields for _, address in headers.people(field) if address]
+    warning = "Nothing was sent now: this is the earlier message, as the Sent folder has it. A new key sends again."
+    return Receipt(recipients, message_id, folder.name, [warning], duplicate=True)
+
+
+async def trash(call: Call, draft: Message) -> None:
+    session = await call.imap()
+    destination = (await call.folders(session)).require("trash")
+    await _open_to_change(call, draft)
+    await move(session, [draft.uid], destination.wire)
+
+
+async def _file_copy(call: Call, copy: bytes, receipt: Receipt) -> None:
+    session = await call.imap()
+    folder = (await call.folders(session)).roles.get("sent")
+    if folder is None:
+        raise GatewayError(Code.FOLDER_NOT_FOUND, "There is no Sent folder.")
+    await changes.append(session, folder.wire, copy, ["\\Seen"])
+    receipt.sent_folder = folder.name
+
+
+async def _remove(call: Call, draft: Message, *, copy_is_safe: bool) -> None:
+    """Erased only where Sent is known to have the message. Otherwise the draft may be the person's one copy."""
+    session = await call.imap()
+    if copy_is_safe and "UIDPLUS" in session.capabilities:
+        await _open_to_change(call, draft)
+        await erase(session, [draft.uid])
+    else:
+        await trash(call, draft)
+
+
+async def _mark_original(call: Call, request: Request, planned: Plan) -> None:
+    if planned.original:
+        await _open_to_change(call, planned.original)
+        flag = "$Forwarded" if request.forward else "\\Answered"
+        await changes.store(await call.imap(), [planned.original.uid], "+", [flag])
+    elif planned.heading.in_reply_to:  # a saved draft knows its original only by Message-ID
+        session = await call.imap()
+        await open_folder(call, request.folder, write=True)
+        uids = await search(session, _having(planned.heading.in_reply_to[0]))
+        await changes.store(session, uids[:_MAX_NAMESAKES], "+", ["\\Answered"])
+
+
+async def _open_to_change(call: Call, source: Message) -> None:
+    await open_folder(call, source.folder.name, source.folder.uidvalidity, write=True)
+
+
+def _having(message_id: str) -> list[Argument]:
+    return ["HEADER", "Message-ID", message_id.encode()]

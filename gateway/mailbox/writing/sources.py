@@ -1,0 +1,76 @@
+"""The messages that an outgoing one draws on: the original that it answers or forwards, and its saved draft."""
+
+from collections.abc import Sequence
+
+from gateway.accounts.login import address_of
+from gateway.address import Address
+from gateway.content.compose.mime import Attachment
+from gateway.content.headers import MAX_HEADER_BYTES, header_end
+from gateway.content.parts import Part
+from gateway.errors import Code, GatewayError
+from gateway.mailbox.call import Call
+from gateway.mailbox.message import Message, Want, load_parts, open_message, part_bytes, raw_message
+from gateway.mailbox.message_body import bodies, html_bodies
+
+_MAX_CHARACTERS = 2_000_000
+_CONTENT_FIELDS = ("Content-Type", "Content-Transfer-Encoding", "Content-Disposition", "Content-Language")
+
+
+async def open_draft(call: Call, uid: int, uidvalidity: int | None) -> Message:
+    """By role, never by name: a folder that is merely called "drafts" is not where the person's drafts are."""
+    folder = (await call.folders(await call.imap())).roles.get("drafts")
+    draft = folder and await open_message(call, folder.name, uid, uidvalidity)
+    if not draft or "\\DELETED" in draft.flags:
+        raise GatewayError(Code.MESSAGE_NOT_FOUND, "No such draft is in Drafts. Search there for its UID.")
+    return draft
+
+
+def is_from(draft: Message, sender: Address) -> bool:
+    named = (address_of(written) for _, written in draft.headers.people("From"))
+    return all(address is not None and address.key == sender.key for address in named)
+
+
+async def text_and_html(call: Call, message: Message, *, whole: bool) -> dict[str, str]:
+    """A body that is too long is an error where it is needed `whole`, and is otherwise cut."""
+    [text] = await bodies(call, [message], _MAX_CHARACTERS)
+    [html] = await html_bodies(call, [message], _MAX_CHARACTERS)
+    if not (message.root.truncated or any(body.cut or len(body.text) >= _MAX_CHARACTERS for body in (text, html))):
+        return {"text": text.text, "html": html.text}
+    if whole:
+        raise _too_large()
+    return {"text": text.text[: _MAX_CHARACTERS // 20] + "\n[...]", "html": ""}
+
+
+async def attachments_of(call: Call, message: Message, parts: Sequence[Part]) -> list[Attachment]:
+    await load_parts(call, [Want(message, part) for part in parts])
+    return [
+        Attachment(
+            part.name, part.content_type, await part_bytes(call, message, part), part.params, content_id_of(part)
+        )
+        for part in parts
+    ]
+
+
+def content_id_of(part: Part) -> str:
+    return part.content_id.strip("<> ").lower()
+
+
+def least_size(part: Part) -> int:
+    """What a part's file weighs at the least, known before it is downloaded."""
+    return part.size // 3 if part.encoding == "quoted-printable" else part.decoded_size * 99 // 100
+
+
+async def saved_entity(call: Call, draft: Message) -> bytes:
+    """A draft's content byte for byte, so that its layout, its pictures and any signature stay as they were."""
+    raw = await raw_message(call, draft)
+    start = header_end(raw)
+    if start is None and len(raw) >= MAX_HEADER_BYTES:
+        raise _too_large()
+    fields = [b"%s: %s\r\n" % (name.encode(), value) for name in _CONTENT_FIELDS if (value := draft.headers.raw(name))]
+    body = memoryview(raw)[start or len(raw) :]
+    return b"".join([*fields, b"\r\n", body, b"" if raw.endswith(b"\n") else b"\r\n"])
+
+
+def _too_large() -> GatewayError:
+    message = "That message is too long or has too many parts to be carried over whole. Ask the person to do this one."
+    return GatewayError(Code.TOO_LARGE, message)
