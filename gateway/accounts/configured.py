@@ -17,13 +17,13 @@ _OWN_ENVIRONMENT = Path("/proc/self/environ")
 class Accounts:
     """Building it checks the accounts file, and raises ConfigError. Ids are compared in any letter case."""
 
-    def __init__(self, settings: Settings, network: Network | None = None) -> None:
+    def __init__(self, settings: Settings, network: Network) -> None:
         self._accounts: dict[str, Account] = {}
         self.file: Path | None = None
         if account := environment_account(settings):
             self._accounts[account.id.casefold()] = account
         if settings.accounts:
-            self._add_file(settings.accounts, settings, network or Network(settings))
+            self._add_file(settings.accounts, settings, network)
         if settings.default_account:
             self._put_first(settings.default_account)
         if settings.workspace:

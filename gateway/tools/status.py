@@ -1,13 +1,12 @@
 """The `email://status` resource. What is left of an allowance shows only once its server has accepted the secret."""
 
-import contextlib
 from typing import Any
 
 from gateway.accounts.login import mailbox_key
 from gateway.errors import Code, GatewayError
 from gateway.mailbox.call import Call
 from gateway.policy.rates import Kind
-from gateway.tools.catalog import listings, offer_to
+from gateway.tools.tool import abilities
 
 URI = "email://status"
 
@@ -27,8 +26,8 @@ async def account_status(call: Call) -> dict[str, Any]:
         if error.code is not Code.RATE_LIMIT_EXCEEDED:  # that is charged after the login, and is worth showing
             raise
     login, rights, settings = call.login, call.rights, call.settings
-    offer = offer_to(call.services, login.credentials.user, configured=login.configured)
-    sending = rights.allow_send and not settings.read_only
+    can = abilities(call)
+    sending = "send" in can
     inbox = mailbox_key(login.imap, login.credentials)
     limits = {_RATES[kind]: await _allowance(call, kind, inbox) for kind in _RATES if kind != "sends"}
     smtp = None
@@ -39,11 +38,11 @@ async def account_status(call: Call) -> dict[str, Any]:
         "account": login.account,
         "state": "ok",
         "from": login.sender and login.sender.bare,
-        "can": [tool["name"] for tool in listings(offer) if tool["name"] != "send" or sending],
+        "can": can,
         "send_allow": sending and rights.send_allow.patterns,
-        "from_allow": not settings.read_only and rights.from_allow.patterns,
+        "from_allow": "draft" in can and rights.from_allow.patterns,
         "confirm_send": sending and settings.confirm_send,
-        "workspace": offer.workspace,
+        "workspace": login.configured and settings.workspace is not None,
         "smtp": smtp,
         "limits": {
             **limits,
@@ -67,15 +66,11 @@ async def _allowance(call: Call, kind: Kind, mailbox: str | None) -> dict[str, i
 
 async def _outbox(call: Call) -> tuple[str | None, dict[str, Any]]:
     """The mailbox that sends are charged to, and its state. Whoever runs an IMAP server can be anyone on it."""
-    from gateway.smtp.connect import authenticate, connect  # slow to import
+    from gateway.mailbox.smtp_login import log_in_to_smtp  # the SMTP library is slow to import
 
-    login, services = call.login, call.services
     try:
-        endpoint, credentials = login.require_smtp(), login.smtp_credentials
-        async with services.guard.attempt(endpoint, credentials, call.caller_address, configured=login.configured):
-            with contextlib.closing(await connect(services.network, endpoint)) as connection:
-                if connection.offers_login or not login.configured:
-                    await authenticate(connection, credentials)
+        smtp = await log_in_to_smtp(call)
     except GatewayError as error:
         return None, failure_status(error)
-    return mailbox_key(endpoint, credentials), {"state": "ok"}
+    smtp.close()
+    return mailbox_key(smtp.endpoint, call.login.smtp_credentials), {"state": "ok"}

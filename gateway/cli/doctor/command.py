@@ -1,12 +1,12 @@
 """`mail-gateway doctor`."""
 
 import asyncio
+import logging
 from typing import Any
 
 import click
 
 from gateway.cli.options import settings_options, typed_flags
-from gateway.logs import configure_logs
 
 
 @click.command()
@@ -21,7 +21,7 @@ def doctor(wants_json: bool, user: str | None, **options: Any) -> None:
     from gateway.cli.doctor.display import as_json, show
     from gateway.cli.doctor.examine import examine
 
-    configure_logs("error", "text")
+    logging.disable()  # the report says it all, and libraries log what servers wrote
     report = asyncio.run(examine(typed_flags(options), user))
     if wants_json:
         click.echo(as_json(report))

@@ -93,7 +93,7 @@ async def _store(services: Services) -> Check:
         await services.store.ping()
     except StoreDown as reason:
         remedy = "Check --state-url, and that the server runs. Without it, reading goes on and sending refuses."
-        return Check("state store", "fail", f"It cannot be used: {reason}.", remedy)
+        return Check("state store", "fail", f"The store is down: {reason}.", remedy)
     return Check("state store", "ok", "reached, and takes writes")
 
 

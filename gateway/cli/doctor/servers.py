@@ -97,8 +97,9 @@ class ServerChecks:
 
     async def _authenticate(self, steps: _Steps, connection: smtp.Connection, login: Login) -> None:
         if self._imap_rejected and login.smtp_credentials == login.credentials:
-            detail = "not tried: a second failure could get this address banned"
-            steps.checks.append(Check(steps.name, "warn", detail, "Fix the IMAP login first."))
+            # Each failure brings this machine's address nearer to a ban.
+            detail = "not tried, as IMAP rejected the same secret"
+            steps.checks.append(Check(steps.name, "warn", detail, "Correct the IMAP login first."))
         elif not connection.offers_login:
             remedy = (
                 "If it is not a relay that trusts this machine, use its submission port (587 or 465), with AUTH on."
