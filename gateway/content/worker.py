@@ -7,6 +7,7 @@ import signal
 import struct
 import sys
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 HARD_SECONDS = 15
@@ -17,7 +18,7 @@ LENGTHS = struct.Struct("!II")
 # Both come before the hard limit, so that a job can still answer with what it has.
 _SOFT_SECONDS = 12
 _STALL_CPU_SECONDS = 4
-_RETIRE_ABOVE_KB = 200 * 1024 * (1024 if sys.platform == "darwin" else 1)
+_RETIRE_ABOVE_MB = 250
 _interrupted = False
 
 
@@ -38,7 +39,7 @@ def main() -> None:
         request_length, data_length = LENGTHS.unpack(header)
         job, arguments = json.loads(requests.read(request_length))
         answer, attached = _answer(job, requests.read(data_length), arguments)
-        answer["reusable"] = not _interrupted and resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < _RETIRE_ABOVE_KB
+        answer["reusable"] = not _interrupted and _megabytes_held() < _RETIRE_ABOVE_MB
         encoded = json.dumps(answer, ensure_ascii=False).encode(errors="replace")
         answers.writelines([LENGTHS.pack(len(encoded), len(attached)), encoded, attached])
         answers.flush()
@@ -51,6 +52,12 @@ def _limit_self() -> None:
         resource.setrlimit(resource.RLIMIT_AS, (MEMORY_MB << 20, MEMORY_MB << 20))
     signal.signal(signal.SIGALRM, _interrupt)
     signal.signal(signal.SIGPROF, _interrupt)
+
+
+def _megabytes_held() -> int:
+    if sys.platform == "linux":  # where getrusage also counts the server that started this process
+        return int(Path("/proc/self/statm").read_bytes().split()[0]) * resource.getpagesize() >> 20
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 20
 
 
 def _interrupt(*_: object) -> None:

@@ -50,7 +50,9 @@ class _Lane:
         self._slots = asyncio.Semaphore(_WORKERS_PER_LANE)
         self._shares: WeakValueDictionary[Hashable, asyncio.Semaphore] = WeakValueDictionary()
         self._idle: dict[asyncio.subprocess.Process, asyncio.TimerHandle] = {}
-        self._living: dict[asyncio.subprocess.Process, asyncio.Task[int]] = {}
+        self._living: set[asyncio.subprocess.Process] = set()
+        self._burials: set[asyncio.Task[None]] = set()
+        self._closed = False
 
     async def run(self, owner: Hashable, request: bytes, data: bytes) -> Answer:
         share = self._shares.setdefault(owner, asyncio.Semaphore(_OWNER_SHARE))
@@ -64,10 +66,10 @@ class _Lane:
             except (OSError, EOFError, ValueError, RuntimeError):  # it ran out of time, or died
                 raise _too_large(f"reading it takes more than {HARD_SECONDS} s or {MEMORY_MB} MB") from None
             finally:
-                if reusable:
-                    self._idle[process] = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._kill, process)
+                if reusable and not self._closed:
+                    self._idle[process] = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._retire, process)
                 else:
-                    self._kill(process)
+                    self._retire(process)
         if "too_large" in answer:
             raise _too_large(answer["too_large"])
         if "result" not in answer:
@@ -75,9 +77,12 @@ class _Lane:
         return answer["result"], attached
 
     async def close(self) -> None:
-        for process in list(self._living):
-            self._kill(process)
-        await asyncio.gather(*self._living.values())
+        self._closed = True
+        for process in list(self._idle):
+            self._retire(process)
+        for process in self._living:  # the calls that wait for these now fail, and retire them
+            _kill(process)
+        await asyncio.gather(*self._burials, *(process.wait() for process in self._living))
 
     def _take_idle(self) -> asyncio.subprocess.Process | None:
         while self._idle:
@@ -85,9 +90,12 @@ class _Lane:
             timer.cancel()
             if process.returncode is None:
                 return process
+            self._retire(process)
         return None
 
     async def _spawn(self) -> asyncio.subprocess.Process:
+        if self._closed:
+            raise GatewayError(Code.SERVER_BUSY, "The gateway is stopping. Try again shortly.")
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-I", "-X", "utf8", "-c", _BOOT, *_import_path()),
             stdin=asyncio.subprocess.PIPE,
@@ -97,15 +105,30 @@ class _Lane:
             cwd="/",
             limit=_CHUNK,
         )
-        self._living[process] = asyncio.create_task(process.wait())
-        self._living[process].add_done_callback(lambda _: self._living.pop(process))
+        self._living.add(process)
         return process
 
-    def _kill(self, process: asyncio.subprocess.Process) -> None:
+    def _retire(self, process: asyncio.subprocess.Process) -> None:
         if timer := self._idle.pop(process, None):
             timer.cancel()
-        with suppress(ProcessLookupError):
-            process.kill()
+        self._living.discard(process)
+        _kill(process)
+        burial = asyncio.create_task(_bury(process))
+        self._burials.add(burial)
+        burial.add_done_callback(self._burials.discard)
+
+
+def _kill(process: asyncio.subprocess.Process) -> None:
+    with suppress(ProcessLookupError):
+        process.kill()
+
+
+async def _bury(process: asyncio.subprocess.Process) -> None:
+    """A pipe that still holds half an answer would stay open."""
+    assert process.stdout
+    with suppress(OSError):
+        await process.stdout.read()
+    await process.wait()
 
 
 async def _exchange(process: asyncio.subprocess.Process, request: bytes, data: bytes) -> tuple[dict[str, Any], bytes]:
@@ -117,9 +140,8 @@ async def _exchange(process: asyncio.subprocess.Process, request: bytes, data: b
     answer_length, attached_length = LENGTHS.unpack(await process.stdout.readexactly(LENGTHS.size))
     if answer_length > _MAX_ANSWER_BYTES or attached_length > len(data) + _MAX_ANSWER_BYTES:
         raise ValueError("oversized answer")
-    return json.loads(await process.stdout.readexactly(answer_length)), await process.stdout.readexactly(
-        attached_length
-    )
+    answer = json.loads(await process.stdout.readexactly(answer_length))
+    return answer, await process.stdout.readexactly(attached_length)
 
 
 def _import_path() -> list[str]:

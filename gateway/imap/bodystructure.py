@@ -1,6 +1,6 @@
 """BODYSTRUCTURE (RFC 9051, 7.5.2) as a tree of parts. Missing or misshapen fields get defaults, never an error."""
 
-from gateway.content.parameters import decode_parameters
+from gateway.content.parameters import decode_parameters, parse_field
 from gateway.content.parts import MAX_DEPTH, MAX_PARTS, Part
 
 _MAX_PARAMETERS = 100
@@ -65,6 +65,8 @@ def _disposition(extension: list[object]) -> tuple[str, dict[str, str]]:
     for field in extension:
         if isinstance(field, list) and len(field) == 2 and not isinstance(field[1], bytes):
             return _word(field[0]), _parameters(field[1])
+        if _word(field).startswith(("attachment", "inline")) and isinstance(field, bytes):
+            return parse_field(field)  # pymap sends the header as it stands
     return "", {}
 
 

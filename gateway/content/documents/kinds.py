@@ -11,6 +11,7 @@ from gateway.content.parts import Part
 _PICTURE = re.compile(rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*|BM....\0{4}|....ftypavif", re.S)
 _SIGNATURES = {b"\x78\x9f\x3e\x22": "winmail", b"{\\rtf": "rtf"}
 _COMPOUND_FILE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
+_BARE_WORKBOOK = (b"\x09\x00\x04\x00", b"\x09\x02\x06\x00", b"\x09\x04\x06\x00", b"\x09\x08")  # as old exporters write
 _SIGNED_DATA = b"\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x07\x02"
 _COMPOUND_STREAMS = {
     "__properties_version1.0": "",  # an Outlook item, a document or slides may embed a workbook
@@ -61,6 +62,8 @@ def kind_of(file: File) -> str:
     if data.startswith(_COMPOUND_FILE):
         names = _COMPOUND_STREAMS.items()
         return next((kind for name, kind in names if f"{name}\0".encode("utf-16-le") in data), "")
+    if data.startswith(_BARE_WORKBOOK):
+        return "xls"
     if data.startswith(b"\x30") and _SIGNED_DATA in data[:20]:
         return "signed"
     if data.lstrip()[:5] == b"%PDF-" or (b"%PDF-" in data[:1024] and "pdf" in file.content_type + file.name.lower()):

@@ -1,0 +1,167 @@
+"""Files made to exhaust a parser get TOO_LARGE or a partial result, and the next call works."""
+
+import asyncio
+import struct
+import zlib
+
+import psutil
+import pytest
+from openpyxl import Workbook
+
+from gateway.content.parsing import Parser
+from gateway.content.parts import Part
+from gateway.content.workers import Workers
+from gateway.errors import GatewayError
+from tests.reading import files
+from tests.support.messages import message
+
+pytestmark = pytest.mark.servers("dovecot")
+
+FILE = Part("1", "application/octet-stream")
+
+
+def nested_mail(depth):
+    entity = "\r\nCore"
+    for level in range(depth):
+        entity = files.multipart("mixed", "\r\nLayer", entity, boundary=f"b{level}.")
+    return files.mail(entity)
+
+
+def many_parts():
+    return files.mail(files.multipart("mixed", "\r\nHello", *["Content-Type: a/b; name=x.bin\r\n\r\nx"] * 10_000))
+
+
+def huge_picture():
+    data = files.picture((1, 1))
+    header = b"IHDR" + struct.pack(">II", 60_000, 60_000) + data[24:29]
+    return data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:]
+
+
+def entity_bomb():
+    entities = "".join(f'<!ENTITY e{level + 1} "{f"&e{level};" * 10}">' for level in range(9))
+    xml = f'<!DOCTYPE a [<!ENTITY e0 "laugh">{entities}]><a {files.OPEN_DOCUMENT}><table:table-row a="&e9;"/></a>'
+    return files.zipped({"mimetype": "application/vnd.oasis.opendocument.spreadsheet", "content.xml": xml})
+
+
+@pytest.fixture
+def attached(client, user):
+    def read(data, name="file"):
+        uid = user.append(message(attachments=[(name, data, "application/octet-stream"), ("ok.txt", "Fine")]))
+        result = client.call("read_attachment", uid=uid, index=0)
+        assert client.call("read_attachment", uid=uid, index=1).texts == ["Fine"]
+        assert len(result.text) < 48_000
+        return result
+
+    return read
+
+
+def test_a_zip_bomb(attached):
+    assert attached(files.docx(" " * 60_000_000)).code == "TOO_LARGE"
+    assert "zeros\t60000000" in attached(files.zipped({"zeros": bytes(60_000_000)})).texts[0]
+
+
+def test_far_apart_cells(attached):
+    book = Workbook()
+    book.active["A1"], book.active["XFD1048576"] = "near", "far"
+    assert attached(files.saved(book)).texts == ["[Sheet Sheet]\nnear\n[16383 empty columns]\tfar"]
+
+
+def test_a_cell_repeated_a_billion_times(attached):
+    cell = '<table:table-cell table:number-columns-repeated="1000000000"><text:p>x</text:p></table:table-cell>'
+    row = f'<table:table-row table:number-rows-repeated="1000000000">{cell}</table:table-row>'
+    result = attached(files.open_document("spreadsheet", f"<table:table>{row}</table:table>"))
+    assert result.data["next_offset"] == 20_000 and "repeats" in result.data["note"]
+
+
+def test_pdfs_that_loop(attached):
+    circle = files.raw_pdf(b"<</Type/Catalog/Pages 2 0 R>>", b"<</Type/Pages/Count 1/Kids[2 0 R]>>")
+    for result in (attached(circle), attached(files.endless_pdf())):
+        assert result.code == "TOO_LARGE" or (result.data["note"] and not result.texts)
+
+
+def test_a_huge_picture_and_an_entity_bomb(attached):
+    assert attached(huge_picture()).code == "TOO_LARGE"
+    assert "damaged" in attached(entity_bomb()).data["note"]
+
+
+def test_too_many_parts_and_too_deep_nesting(client, user, attached):
+    for raw, start in [(many_parts(), "Hello"), (nested_mail(1000), "Layer")]:
+        result = client.call("read_message", uid=user.append(raw))
+        assert result.texts[0].startswith(start) and len(result.text) < 48_000
+        assert "too many parts" in result.data["warnings"][0]
+        assert "too many parts" in attached(raw, "saved.eml").data["note"]
+
+
+def test_very_deep_html(client, user):
+    result = client.call("read_message", uid=user.append(message(body=None, html="Start" + "<div>\n" * 200_000)))
+    assert result.texts == ["Start"] and "deeply nested" in result.data["warnings"][0]
+
+
+def test_html_that_multiplies_itself(client, user):
+    """Each paragraph reopens every unclosed formatting element: 50 million nodes from 200 KB."""
+    html = "<p>" + "".join(f"<b a={number}>\n" for number in range(2500)) + "<p>x\n" * 20_000
+    uids = [user.append(message(body=None, html=html)), user.append(message(body="Fine"))]
+    result = client.call("read_message", uids=uids)
+    assert "too large" in result.data["messages"][0]["warnings"][0] and result.texts[1] == "Fine"
+
+
+def with_workers(scenario):
+    async def run():
+        workers, before = Workers(), set(psutil.Process().children())
+        try:
+            await scenario(workers, lambda: set(psutil.Process().children()) - before)
+        finally:
+            await workers.close()
+
+    asyncio.run(run())
+
+
+async def until(condition):
+    async with asyncio.timeout(10):
+        while not condition():  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+
+
+def test_a_worker_has_no_secrets_and_has_limits(monkeypatch):
+    monkeypatch.setenv("MAIL_PASSWORD", "canary")
+
+    async def scenario(workers, children):
+        await Parser(workers, "ann").excerpt(FILE, b"text", 0, 10)
+        [worker] = children()
+        assert worker.environ() == {"LC_ALL": "C"} and worker.nice() >= 10
+        assert worker.rlimit(psutil.RLIMIT_AS) == (512 << 20, 512 << 20)
+
+    with_workers(scenario)
+
+
+def test_stuck_workers_hold_up_nobody_else_and_die_with_their_calls():
+    async def scenario(workers, children):
+        await Parser(workers, "eve").excerpt(FILE, b"text", 0, 10)
+        await asyncio.gather(*(Parser(workers, "eve").excerpt(FILE, b"text", 0, 10) for _ in range(8)))
+        stuck = children()
+        for worker in stuck:
+            worker.suspend()
+        calls = [asyncio.create_task(Parser(workers, "eve").excerpt(FILE, b"text", 0, 10)) for _ in range(8)]
+        await asyncio.sleep(0)
+        assert (await Parser(workers, "ann").excerpt(FILE, b"Fine", 0, 10))[0].text == "Fine"
+        assert len(stuck) == 2 and not any(call.done() for call in calls)
+        for call in calls:
+            call.cancel()
+        await until(lambda: not stuck & children())
+
+    with_workers(scenario)
+
+
+def test_a_worker_past_its_time_is_killed_and_an_idle_one_leaves(monkeypatch):
+    async def scenario(workers, children):
+        parser = Parser(workers, "ann")
+        await parser.excerpt(FILE, b"text", 0, 10)
+        children().pop().suspend()
+        with monkeypatch.context() as patch, pytest.raises(GatewayError, match="TOO_LARGE"):
+            patch.setattr("gateway.content.workers.HARD_SECONDS", 0.1)
+            await parser.excerpt(FILE, b"text", 0, 10)
+        monkeypatch.setattr("gateway.content.workers._IDLE_SECONDS", 0.1)
+        assert (await parser.excerpt(FILE, b"Fine", 0, 10))[0].text == "Fine"
+        await until(lambda: not children())
+
+    with_workers(scenario)
