@@ -43,7 +43,7 @@ def assign_roles(folders: Sequence[Listed], *, labels: bool) -> dict[str, Listed
         if not own_roles and parent.casefold() in _PARENTS:
             by_name.setdefault(leaf.casefold(), folder)
     if labels:
-        flagged["archive"] += flagged["all"]
+        flagged["archive"] = flagged["all"]
     roles = {}
     for role, names in _NAMES.items():
         named = [by_name[name] for name in names.casefold().split("|") if name in by_name]

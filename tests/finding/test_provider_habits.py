@@ -75,7 +75,6 @@ def test_gmail_is_searched_once_and_archives_to_all_mail(through, new_user):
     user = new_user()
     uid = user.append(message("Labelled"))
     user.append(message("Archived"), user.create("[Gmail]/Alle Nachrichten"))
-    user.remove("Archive")
 
     def as_gmail(response):
         return announcing(b"X-GM-EXT-1")(re.sub(rb"LIST \(.*\)(.*Alle Nachrichten)", rb"LIST (\\All)\1", response))

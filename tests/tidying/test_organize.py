@@ -46,6 +46,7 @@ def test_the_undo_of_flags_restores_each_message(client, user):
     assert (user.flags(read), user.flags(starred)) == ({r"\Seen"}, {r"\Flagged"})
 
 
+@pytest.mark.servers("dovecot", "cyrus")
 def test_folders_are_created_renamed_and_deleted(client, user):
     name = client.call("organize", action="create_folder", destination="Büro & Co").data["created"]
     assert name == user.folder("Büro & Co")
