@@ -6,13 +6,14 @@ from gateway.smtp.connect import Connection, authenticate, connect
 
 async def log_in_to_smtp(call: Call) -> Connection:
     """The caller closes it."""
-    login = call.login
+    login, guard = call.login, call.services.guard
     endpoint, credentials = login.require_smtp(), login.smtp_credentials
-    async with call.services.guard.attempt(endpoint, credentials, call.caller_address, configured=login.configured):
+    async with guard.attempt(endpoint, credentials, call.caller_address, configured=login.configured) as attempt:
         smtp = await connect(call.services.network, endpoint)
         try:
             # The admin may point their own login at a relay that asks for none. A caller must prove theirs.
             if smtp.offers_login or not login.configured:
+                attempt.secret_sent = True
                 await authenticate(smtp, credentials)
         except BaseException:
             smtp.close()

@@ -168,6 +168,12 @@ def test_doctor_uses_the_token_on_both_servers(signed_in, user, smtp):
     assert len(re.findall(r"ok +(IMAP|SMTP) login .* token of 32 characters", done.stdout)) == 2
 
 
+def test_doctor_says_to_log_in_and_still_reaches_the_servers(configure, tmp_path):
+    done = run_command("doctor", "--stdio", "--accounts", configure())
+    assert done.returncode == 1 and "Fix: In a terminal, run `mail-gateway login work`." in done.stdout
+    assert re.search(r"ok +IMAP certificate", done.stdout) and len(list(tmp_path.iterdir())) == 1
+
+
 def test_a_refresh_token_that_is_not_replaced_is_kept(signed_in, oauth):
     oauth.rotates, before = False, stored(signed_in)
     expire_in(signed_in, 0)
