@@ -18,6 +18,7 @@ from gateway.approved import Approved
 from gateway.content.compose.heading import with_bcc
 from gateway.errors import Code, GatewayError
 from gateway.mailbox.call import Call
+from gateway.mailbox.smtp_login import log_in_to_smtp
 from gateway.mailbox.writing import addressing, filing
 from gateway.mailbox.writing.files import Files, local_files
 from gateway.mailbox.writing.outgoing import Content, Plan, assemble, compose, new_message_id, plan, question
@@ -25,7 +26,7 @@ from gateway.mailbox.writing.request import Request
 from gateway.mailbox.writing.sources import is_from
 from gateway.policy import approval
 from gateway.policy.ledger import Ledger, Receipt
-from gateway.smtp.connect import Connection, authenticate, connect
+from gateway.smtp.connect import Connection
 from gateway.smtp.submit import announce, outcome_unknown, transmit
 
 log = logging.getLogger(__name__)
@@ -71,8 +72,7 @@ class _Sending:
         self.committed = False
         self.receipt: Receipt | None = None
         self._call, self._request, self._files = call, request, files
-        self._endpoint = call.login.require_smtp()
-        self._mailbox = mailbox_key(self._endpoint, call.login.smtp_credentials)
+        self._mailbox = mailbox_key(call.login.require_smtp(), call.login.smtp_credentials)
         # A key, or a draft, is sent once for good. Its Message-ID follows from it, so that Sent can tell.
         self._lasting = bool(key or request.draft_uid)
         # Several accounts may share one SMTP login, and UIDs mean nothing across them.
@@ -84,7 +84,7 @@ class _Sending:
         call = self._call
         imap_login = asyncio.create_task(self._log_in_to_imap())
         try:
-            with closing(await self._log_in_to_smtp()) as smtp:
+            with closing(await log_in_to_smtp(call)) as smtp:
                 async with self._ledger.turn(call.seconds_left - 3 * _SECONDS_TO_ANSWER):
                     receipt = await self._earlier() or await self._send(smtp, imap_login)
         except GatewayError as error:
@@ -107,20 +107,6 @@ class _Sending:
         except GatewayError as error:
             return error
         return None
-
-    async def _log_in_to_smtp(self) -> Connection:
-        call, login = self._call, self._call.login
-        guard, credentials = call.services.guard, login.smtp_credentials
-        async with guard.attempt(self._endpoint, credentials, call.caller_address, configured=login.configured):
-            smtp = await connect(call.services.network, self._endpoint)
-            try:
-                # The admin may point their own login at a relay that asks for none. A caller must prove theirs.
-                if smtp.offers_login or not login.configured:
-                    await authenticate(smtp, credentials)
-            except BaseException:
-                smtp.close()
-                raise
-        return smtp
 
     async def _earlier(self) -> Receipt | None:
         if (receipt := await self._ledger.earlier()) or not self._lasting:
