@@ -15,6 +15,8 @@ from gateway.secret import Secret
 from gateway.settings.load import load_settings
 from gateway.settings.model import Settings
 
+_LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
 
 @click.command()
 @settings_options()
@@ -28,7 +30,7 @@ def serve(**options: Any) -> None:
     if settings.stdio:
         _serve_stdio(settings)
     else:
-        _serve_http(_with_auth_token(settings))
+        _serve_http(settings)
 
 
 def _serve_stdio(settings: Settings) -> None:
@@ -37,40 +39,35 @@ def _serve_stdio(settings: Settings) -> None:
     from gateway.front.stdio import serve_stdio
     from gateway.mailbox.services import Services
 
-    asyncio.run(serve_stdio(Services(settings)))
+    try:
+        from uvloop import run
+    except ImportError:  # it has no build for Windows
+        run = asyncio.run  # type: ignore[assignment]
+    run(serve_stdio(Services(settings)))
 
 
 def _serve_http(settings: Settings) -> None:
-    import uvicorn
-
-    from gateway.front.http import create_app
+    if settings.has_configured_login and not settings.environment.auth_token:
+        settings = _with_own_token(settings)
+    from gateway.front.listener import serve_http
     from gateway.mailbox.services import Services
 
-    host, port = settings.bind
-    uvicorn.run(
-        create_app(Services(settings)),
-        host=host,
-        port=port,
-        log_config=None,
-        access_log=False,
-        server_header=False,
-        ws="none",
-        forwarded_allow_ips=[str(network) for network in settings.trusted_proxy],
-    )
+    serve_http(Services(settings))
 
 
-def _with_auth_token(settings: Settings) -> Settings:
-    if settings.environment.auth_token or not settings.has_configured_login:
-        return settings
+def _with_own_token(settings: Settings) -> Settings:
     if not sys.stderr.isatty():
         raise ConfigError(
             "Over HTTP a configured login opens only to a bearer token. Set MCP_AUTH_TOKEN (16 characters or more; "
             "`openssl rand -hex 24` makes one), or use --stdio."
         )
     token = secrets.token_urlsafe(24)
+    # The printed line must work: a client cannot dial a wildcard address, and the Host check must know the name.
+    address = str(settings.bind._replace(host=_LOOPBACK_FOR.get(settings.bind.host, settings.bind.host)))
     click.echo(
         "MCP_AUTH_TOKEN is not set, so this run has a token of its own. Connect with:\n\n"
-        f'  claude mcp add --transport http mail http://{settings.bind}/mcp --header "Authorization: Bearer {token}"\n',
+        f'  claude mcp add --transport http mail http://{address}/mcp --header "Authorization: Bearer {token}"\n',
         err=True,
     )
-    return settings.model_copy(update={"environment": replace(settings.environment, auth_token=Secret(token))})
+    environment = replace(settings.environment, auth_token=Secret(token))
+    return settings.model_copy(update={"environment": environment, "public_host": (*settings.public_host, address)})

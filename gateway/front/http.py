@@ -1,7 +1,8 @@
-"""The FastAPI front: `/mcp` and `/health`."""
+"""The FastAPI front: `/mcp`, `/health` and `/ready`."""
 
+import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 
 from fastapi import FastAPI
 from fastapi.responses import JSONResponse, PlainTextResponse, Response
@@ -15,11 +16,13 @@ from gateway.accounts.header_login import HOW_TO_LOG_IN
 from gateway.errors import Code, GatewayError
 from gateway.front.caller import identify
 from gateway.front.server import CALLER, LOGIN_REJECTED, build_server
+from gateway.logs import flush_logs
 from gateway.mailbox.services import Services
 from gateway.settings.model import MEGABYTE, Settings
 
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
 _CHALLENGE = 'Bearer realm="mail-gateway"'
+_LARGE_BODIES_AT_ONCE = 8
 
 
 def create_app(services: Services) -> FastAPI:
@@ -37,6 +40,7 @@ def create_app(services: Services) -> FastAPI:
         async with manager.run():
             yield
             await services.close()
+        flush_logs()
 
     endpoint = _McpEndpoint(manager, settings)
     app = FastAPI(lifespan=lifespan, openapi_url=None, routes=[Route("/mcp", endpoint), Route("/mcp/", endpoint)])
@@ -44,6 +48,11 @@ def create_app(services: Services) -> FastAPI:
     @app.get("/health")
     async def health() -> Response:
         return PlainTextResponse("OK")
+
+    @app.get("/ready")
+    async def ready() -> Response:
+        """It does not ask the state store: reading goes on without one, so a replica must stay in service."""
+        return PlainTextResponse("Draining", 503) if services.draining else PlainTextResponse("OK")
 
     @app.post("/register")
     async def register() -> Response:
@@ -63,6 +72,7 @@ class _McpEndpoint:
     def __init__(self, manager: StreamableHTTPSessionManager, settings: Settings) -> None:
         self._manager = manager
         self._settings = settings
+        self._large_bodies = asyncio.Semaphore(_LARGE_BODIES_AT_ONCE)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
@@ -70,6 +80,19 @@ class _McpEndpoint:
         except GatewayError as error:
             await _refusal(error)(scope, receive, send)
             return
+        if scope["method"] != "POST":  # a GET would hold a stream open, on which a stateless server never speaks
+            await Response(status_code=405, headers={"Allow": "POST"})(scope, receive, send)
+            return
+        received = 0
+
+        async def receive_in_turn() -> Message:
+            """A body is held whole in memory, so only a few may pass a megabyte at once."""
+            nonlocal received
+            message = await receive()
+            before, received = received, received + len(message.get("body", b""))
+            if before <= MEGABYTE < received:
+                await turn.enter_async_context(self._large_bodies)
+            return message
 
         async def send_with_status(message: Message) -> None:
             if message["type"] == "http.response.start" and caller.rejected:
@@ -77,7 +100,8 @@ class _McpEndpoint:
                 message = {**message, "status": 401, "headers": [*message["headers"], challenge]}
             await send(message)
 
-        await self._manager.handle_request({**scope, CALLER: caller}, receive, send_with_status)
+        async with AsyncExitStack() as turn:
+            await self._manager.handle_request({**scope, CALLER: caller}, receive_in_turn, send_with_status)
 
 
 def _refusal(error: GatewayError) -> Response:
