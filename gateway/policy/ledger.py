@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 _REPEAT_SECONDS = 10 * 60
 _UNKNOWN_SECONDS = 24 * 3600
-_KEY_SECONDS = 30 * 24 * 3600
+_KEY_SECONDS = 7 * 24 * 3600  # the store is bounded; after that, the Sent folder remembers
 _TURN_SECONDS = 3  # how long a killed replica keeps its turn
 _POLL_SECONDS = 0.05
 _BEGUN = "begun"

@@ -58,7 +58,7 @@ async def transmit(connection: Connection, message: Approved, seconds: float) ->
     try:
         async with asyncio.timeout_at(deadline):
             reply = await client.execute_command(b".")
-    except (SMTPException, OSError):
+    except Exception:  # whatever went wrong, the dot may be out
         raise outcome_unknown() from None
     if reply.code // 100 in (4, 5):
         raise _refused("the message", {"DATA": reply})

@@ -6,6 +6,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from gateway.address import Address, parse_address, split_addresses
 from gateway.content.compose.mime import MEDIA_TYPE
+from gateway.errors import Code, GatewayError
 from gateway.mailbox.writing.request import FileRequest, Request
 from gateway.tools.arguments import AnyCase, Arguments, Line, Uid, as_list
 from gateway.tools.tool import Listing, Offer
@@ -22,8 +23,6 @@ def _addresses(items: list[str]) -> tuple[Address, ...]:
     if any("\r" in item or "\n" in item for item in items):
         raise ValueError("holds a line break")
     written = [address for item in items for address in split_addresses(item)]
-    if len(written) > _MAX_ADDRESSES:
-        raise ValueError(f"has over {_MAX_ADDRESSES:,} addresses")
     addresses = []
     for position, text in enumerate(written, 1):
         try:
@@ -84,6 +83,13 @@ class MessageArguments(Arguments):
     attachments: Annotated[list[File], Field(max_length=_MAX_FILES), BeforeValidator(as_list)] | None = None
     draft_uid: Uid | None = Field(None, description="UID in Drafts; needs uidvalidity. What you omit is kept")
     uidvalidity: Uid | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _few_enough_to_parse(cls, given: dict[str, Any]) -> dict[str, Any]:
+        if sum(str(given.get(name)).count("@") for name in ("to", "cc", "bcc", "reply_to")) > _MAX_ADDRESSES:
+            raise GatewayError(Code.RECIPIENT_LIMIT_EXCEEDED, f"That is over {_MAX_ADDRESSES:,} addresses. Name fewer.")
+        return given
 
     @model_validator(mode="after")
     def _makes_sense(self) -> "MessageArguments":

@@ -147,6 +147,9 @@ def test_reply_to_is_honoured_and_reported(client, user):
 def test_reply_to_own_mail_goes_to_its_recipients(client, user):
     uid = user.append(message(from_=user.address, to=BOB), "Sent")
     assert client.call("send", in_reply_to=uid, folder="sent", body="Any news?").data["recipients"] == [BOB]
+    # A contact form writes from and to one's own address.
+    uid = user.append(message(from_=user.address, to=user.address, reply_to="cy@example.org"))
+    assert client.call("send", in_reply_to=uid, body="Thanks").data["recipients"] == ["cy@example.org"]
 
 
 @pytest.mark.servers("dovecot", "cyrus")  # the embedded server reports no dispositions

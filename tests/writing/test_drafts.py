@@ -54,6 +54,14 @@ def test_empty_lists_clear(client, user):
 
 
 @on_dovecot
+def test_an_update_can_keep_one_of_the_drafts_attachments(client, user):
+    first = client.call("draft", attachments=[{"name": name, "text": name} for name in ("a.txt", "b.txt")])
+    assert user.append(message(attachments=[("no.txt", "")] * 2)) == first.data["uid"]
+    client.call("draft", **saved(first), attachments=[{"uid": first.data["uid"], "index": 1}])
+    assert [part.get_content() for part in user.messages("Drafts")[0].iter_attachments()] == ["b.txt"]
+
+
+@on_dovecot
 def test_drafts_folder_is_created(connect, new_user, dovecot):
     user = new_user(imap=dovecot(folders=("Trash",)))
     assert "Drafts" not in user.folders()

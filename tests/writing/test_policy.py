@@ -149,6 +149,7 @@ def test_sender_and_size_limits_bind_both_tools(strict, user, tool):
 def test_the_recipient_cap_counts_each_person_once(strict, user):
     refused = strict.call("send", to=BOB, cc="cy@example.org", bcc="dee@example.org")
     assert refused.code == "RECIPIENT_LIMIT_EXCEEDED"
+    assert strict.call("send", to=[BOB] * 1001).code == "RECIPIENT_LIMIT_EXCEEDED"
     result = strict.call("send", to=BOB, cc=[BOB.upper(), "cy@example.org"], bcc=BOB)
     assert result.data["recipients"] == [BOB, "cy@example.org"]
     assert "sent_folder" not in result.data and not user.uids("Sent")

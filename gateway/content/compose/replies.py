@@ -31,10 +31,11 @@ def addresses_in(headers: Headers, field: str, instead: str) -> tuple[Address, .
 
 
 def answered_to(original: Headers, own: Sequence[Address]) -> tuple[Address, ...]:
-    """Where a reply goes: Reply-To, else From. A reply to one's own mail goes to those whom that went to."""
-    if is_own(original, own):
-        return distinct(addresses_in(original, "To", "`to`"), own) or (own[0],)
-    return addresses_in(original, "Reply-To", "`to`") or addresses_in(original, "From", "`to`")
+    """Where a reply goes: Reply-To, else From. If that is oneself, to those whom the original went to."""
+    authors = addresses_in(original, "Reply-To", "`to`") or addresses_in(original, "From", "`to`")
+    if authors and not distinct(authors, own):
+        return distinct(addresses_in(original, "To", "`to`"), own) or authors
+    return distinct(authors, own)
 
 
 def everyone_else(original: Headers) -> tuple[Address, ...]:
@@ -42,14 +43,10 @@ def everyone_else(original: Headers) -> tuple[Address, ...]:
     return addresses_in(original, "To", instead) + addresses_in(original, "Cc", instead)
 
 
-def is_own(original: Headers, own: Sequence[Address]) -> bool:
-    return any(written.lower() == address.key for _, written in original.people("From") for address in own)
-
-
-def is_redirected(original: Headers) -> bool:
-    """Whether Reply-To names someone other than the sender."""
-    senders = {written.lower() for _, written in original.people("From")}
-    return any(written.lower() not in senders for _, written in original.people("Reply-To"))
+def is_redirected(original: Headers, own: Sequence[Address]) -> bool:
+    """Whether Reply-To names someone other than the sender and oneself."""
+    expected = {written.lower() for _, written in original.people("From")} | {address.key for address in own}
+    return any(written.lower() not in expected for _, written in original.people("Reply-To"))
 
 
 def reply_subject(subject: str) -> str:

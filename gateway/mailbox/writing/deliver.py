@@ -55,6 +55,10 @@ async def send(call: Call, request: Request, key: str) -> Receipt:
     task = call.see_through(sending.run())
     try:
         await asyncio.wait([task], timeout=call.seconds_left - _SECONDS_TO_ANSWER)
+    except asyncio.CancelledError:
+        # On a busy loop the deadline itself can come first. Its TIMEOUT would not say what became of the mail.
+        if call.seconds_left > _SECONDS_TO_ANSWER:
+            raise
     finally:
         if not sending.committed:
             task.cancel()

@@ -94,7 +94,9 @@ async def gather(
         if isinstance(file, FileRequest):
             assert file.uid is not None and file.index is not None
             place = file.folder or request.folder, file.uid
-            if place not in messages:
+            if draft and file.uid == draft.uid and not file.folder:
+                messages[place] = draft  # not whichever message has that UID in INBOX
+            elif place not in messages:
                 messages[place] = await open_message(call, *place, _uidvalidity(request, file))
             part = await attachment_at(call, messages[place], file.index)
             [found] = await _download(call, messages[place], [part], allowance)

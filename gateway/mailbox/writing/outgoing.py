@@ -24,6 +24,7 @@ from gateway.mailbox.writing.files import Allowance, Files, gather
 from gateway.mailbox.writing.request import Addresses, Request
 
 _QUICK_TEXT = 4000
+_QUICK_MARKS = 100  # tables and links are what makes short Markdown slow
 _QUICK_FILES = 256 * 1024
 _MAX_INVITATION = 1024 * 1024
 
@@ -95,6 +96,7 @@ async def compose(call: Call, request: Request, planned: Plan, files: Files) -> 
         request.format != "html"
         and not any(body["html"] or len(body["text"]) > _QUICK_FILES for body in drawn_on)
         and len(written or "") <= _QUICK_TEXT
+        and sum(map((written or "").count, "|[")) <= _QUICK_MARKS
         and len(data) <= _QUICK_FILES
     )
     shown, entity = await (
@@ -132,7 +134,7 @@ async def _plan_reply(call: Call, request: Request, planned: Plan, original: Mes
         planned.rsvp_sentence, planned.calendar_reply = rsvp["sentence"], rsvp["calendar"]
         to = (Address(**rsvp["organizer"]), *heading.to)
         heading = replace(heading, to=to, subject=heading.subject or rsvp["subject"])
-    if not heading.to and replies.is_redirected(headers) and not replies.is_own(headers, own):
+    if not heading.to and replies.is_redirected(headers, own):
         planned.warnings.append("The reply goes to the original's Reply-To address, which is not its sender's.")
     planned.heading = addressing.as_reply(heading, headers, own, reply_all=request.reply_all)
 

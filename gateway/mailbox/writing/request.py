@@ -81,4 +81,5 @@ class Request:
 
 
 def _spelled_once(folder: str) -> str:
-    return folder.lower() or "inbox" if folder.lower() in ("", "inbox", *ROLES) else folder
+    lowered = folder.lower() or "inbox"
+    return lowered if lowered in ("inbox", *ROLES) else folder
