@@ -1,6 +1,7 @@
 """The FastAPI front: `/mcp`, `/health` and `/ready`."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
@@ -19,6 +20,8 @@ from gateway.front.server import CALLER, LOGIN_REJECTED, build_server
 from gateway.logs import flush_logs
 from gateway.mailbox.services import Services
 from gateway.settings.model import MEGABYTE, Settings
+
+log = logging.getLogger(__name__)
 
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
 _CHALLENGE = 'Bearer realm="mail-gateway"'
@@ -75,9 +78,11 @@ class _McpEndpoint:
         self._large_bodies = asyncio.Semaphore(_LARGE_BODIES_AT_ONCE)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        address = scope["client"][0] if scope["client"] else ""
         try:
-            caller = identify(scope["headers"], self._settings, scope["client"][0] if scope["client"] else "")
+            caller = identify(scope["headers"], self._settings, address)
         except GatewayError as error:
+            log.info("Request refused", extra={"fields": {"outcome": error.code, "address": address}})
             await _refusal(error)(scope, receive, send)
             return
         if scope["method"] != "POST":  # a GET would hold a stream open, on which a stateless server never speaks

@@ -9,7 +9,7 @@ import socket
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -51,7 +51,8 @@ def serve_http(services: Services) -> None:
         if isinstance(services.metrics, PrometheusMetrics):
             _serve_metrics(settings, services.metrics.registry)
         sockets = [_announced(settings)]
-        uvicorn.Server(_config(settings, partial(_app, services))).run(sockets)
+        with suppress(KeyboardInterrupt):
+            uvicorn.Server(_config(settings, partial(_app, services))).run(sockets)
         return
     with _metrics_of_workers(settings):
         # A worker gets its settings and rules pickled through a pipe: no secret passes through a file or argv.
@@ -90,7 +91,6 @@ def _app(services: Services) -> FastAPI:
     """Called on the event loop, once uvicorn has set its own signal handlers."""
     stop_listening = signal.getsignal(signal.SIGTERM)
     assert callable(stop_listening)
-
     drains: list[asyncio.Task[None]] = []
 
     def drain() -> None:
@@ -101,13 +101,17 @@ def _app(services: Services) -> FastAPI:
             drains[0].add_done_callback(lambda _: stop_listening(signal.SIGTERM, None))
 
     on_signal("SIGTERM", drain)
-    on_signal("SIGHUP", partial(reload_rules, services.rules))
+    settings = services.settings
+    if settings.policy or settings.workers > 1 or not sys.stderr.isatty():  # else closing the terminal ends it
+        on_signal("SIGHUP", partial(reload_rules, services.rules))
     return create_app(services)
 
 
 def _worker_app(settings: Settings, rules: Rules) -> FastAPI:
     configure_logs(settings.log_level, settings.log_format)
-    return _app(Services(settings, rules=rules))
+    app = _app(Services(settings, rules=rules))
+    log.info("Worker ready", extra={"fields": {"pid": os.getpid()}})
+    return app
 
 
 class _Supervisor(Multiprocess):

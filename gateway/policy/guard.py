@@ -71,7 +71,7 @@ class Guard:
                     stack.enter_context(self._first_login(key))
                 if cause := await self._rejected.get(key):
                     self._proven_here.delete(key)
-                    raise login_failure(endpoint, Cause(cause))
+                    raise login_failure(endpoint, Cause(cause), oauth=credentials.oauth)
                 if not (proven or configured or await self._proven.get(key)):
                     await stack.enter_async_context(self._guesses.allow(endpoint, credentials, caller_address, attempt))
                 outcome = "failed"

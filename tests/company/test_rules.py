@@ -1,0 +1,122 @@
+"""The policy file."""
+
+import signal
+
+import pytest
+
+from gateway.errors import ConfigError
+from gateway.policy.rights import Rules
+from gateway.settings.load import load_settings
+from tests.company.nginx import DEPLOY
+from tests.company.support import send
+from tests.servers.background import wait_until
+from tests.support.gateway import run_command
+
+EXAMPLE = (DEPLOY / "policy" / "policy.toml").read_text()
+SERVERS = {"IMAP_HOST": "localhost", "SMTP_HOST": "localhost"}
+ANN = '[[rule]]\nusers = ["ann@example.org"]\n'
+
+
+@pytest.fixture
+def rules(tmp_path):
+    def load(text, env=SERVERS, **flags):
+        (path := tmp_path / "policy.toml").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return Rules(load_settings({"policy": path, **flags}, env))
+
+    return load
+
+
+@pytest.mark.parametrize(
+    ("user", "numbers"),
+    [
+        ("ann@example.org", [1, 2]),
+        ("ANN@Example.Org", [1, 2]),
+        ("bob@example.org", [1]),
+        ("eve@sales.example.org", [2]),
+        ("eve@eu.sales.example.org", []),
+        ("eve@notexample.org", []),
+        ("eve@evil.test@example.org", []),
+        ("Ann <ann@example.org>", []),
+        ("ann", []),
+        (None, []),
+    ],
+)
+def test_which_rules_match(rules, user, numbers):
+    assert [rule.number for rule in rules(EXAMPLE).matching(user)] == numbers
+
+
+def test_any_letter_case_matches_but_no_look_alike(rules):
+    loaded = rules('[[rule]]\nusers = ["kim", "Jörg"]\nallow_delete = true')
+    assert [loaded.rights(user).allow_delete for user in ("KIM", "JÖRG", "\u212aim")] == [True, True, False]
+
+
+def test_rules_add_to_the_flags(rules):
+    more = '[[rule]]\nusers = "*"\nsends_per_hour = 60\ncalls_per_minute = 0'
+    rights = rules(EXAMPLE + more, allow_send=True, send_allow="boss@partner.example").rights("ann@example.org")
+    assert rights.send_allow.patterns == ("boss@partner.example", "@example.org", "@customer.example")
+    assert (rights.sends_per_hour, rights.calls_per_minute, rights.drafts_per_hour) == (200, 0, 100)
+    assert rights.allow_organize and not rights.allow_delete
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "\ufeff" + EXAMPLE.replace("\n", "  \r\n"),
+        EXAMPLE.replace("[[rule]]", "[[Rule]]").replace("allow_send", "Allow-Send").replace("ann@", " ANN@"),
+        EXAMPLE.replace("true", '"Yes"').replace("200", '"200"').replace('", "', "; "),
+    ],
+)
+def test_it_reads_the_same_however_it_was_saved(rules, saved):
+    assert rules(saved).all == rules(EXAMPLE).all
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "message"),
+    [
+        (ANN + "allow_sned = true", {}, "rule 1, allow_sned: no such key; use allow_send"),
+        (ANN + "[[rule]]\nallow_send = true", {}, "rule 2, users"),
+        ('[[rule]]\nusers = ["*@example.org"]', {}, "rule 1, users: expected logins"),
+        (ANN + 'allow_send = true\nsend_allow = ["example.org"]', {}, "rule 1, send_allow: 'example.org' is not"),
+        (ANN + 'send_allow = ["@example.org"]', {}, "send_allow: it does nothing without allow_send"),
+        (ANN + "allow_delete = false", {"allow_delete": True}, "stricter than --allow-delete"),
+        (ANN + "sends_per_hour = 5", {}, "stricter than --sends-per-hour"),
+        (ANN + "sends_per_hour = 500", {"sends_per_hour": 0}, "stricter than --sends-per-hour"),
+        (ANN + 'from_allow = ["self"]', {}, "stricter than --from-allow"),
+        (EXAMPLE + ANN + "allow_organize = false", {}, "rule 3, allow_organize: it cannot take away what rule 1"),
+        (ANN + "allow_send = true", {"env": {"IMAP_HOST": "localhost"}}, "needs SMTP_HOST"),
+        (ANN + "allow_send = true\nALLOW_SEND = false", {}, "given twice"),
+        ('[rule]\nusers = ["ann"]', {}, "Start each rule with [[rule]]"),
+        (ANN + "allow_send =", {}, "is not valid TOML"),
+        (ANN.encode("utf-16"), {}, "Save it as UTF-8"),
+    ],
+)
+def test_a_mistake_is_named(rules, text, flags, message):
+    with pytest.raises(ConfigError, match=r"policy\.toml") as refusal:
+        rules(text, **flags)
+    assert message in str(refusal.value)
+
+
+def test_a_bad_file_stops_start_up(tmp_path):
+    (path := tmp_path / "policy.toml").write_text(ANN + "max_recipients = 1")
+    result = run_command("serve", "--policy", path, env=SERVERS)
+    assert result.returncode == 1 and "rule 1, max_recipients" in result.stderr and "Traceback" not in result.stderr
+
+
+@pytest.mark.servers("dovecot")
+def test_rules_are_enforced_and_reloaded_and_a_bad_file_changes_nothing(start_gateway, new_user, tmp_path):
+    users = new_user(), new_user()
+    rule = '[[rule]]\nusers = ["{}"]\nallow_delete = true\nallow_send = true\nsend_allow = ["@example.org"]'
+    (path := tmp_path / "policy.toml").write_text(rule.format(users[0].address))
+    server = start_gateway("--policy", path)
+    clients = [server.client(user) for user in users]
+
+    def reload(text, logged):
+        path.write_text(text)
+        server.process.send_signal(signal.SIGHUP)
+        wait_until(lambda: logged in server.log)
+        return [send(client, logged).code for client in clients]
+
+    assert ["delete" in client.tools() for client in clients] == [True, False]
+    assert clients[1].call("delete", folder="Junk", expect_messages=0).code == "NOT_ALLOWED"
+    assert reload("[[rule]]\nusers = 7", "the old rules stay") == [None, "NOT_ALLOWED"]
+    assert reload(rule.format(users[1].address), "Reloaded") == ["NOT_ALLOWED", None]
