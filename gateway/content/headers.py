@@ -11,6 +11,7 @@ import binascii
 import re
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from itertools import islice
 
 from gateway.content.charset import decode
 from gateway.content.transfer import decode_base64
@@ -19,6 +20,10 @@ MAX_HEADER_BYTES = 256 * 1024
 _MAX_TEXT_BYTES = 4000
 _MAX_ENCODED_RUNS = 32
 _MAX_SENDER_BYTES = 1000
+_MAX_SENDERS = 10
+_MAX_RECIPIENTS = 500
+_MAX_NAME_RUNS = 6
+_MAX_CHARSETS = 8
 _MAX_LIST_BYTES = 32 * 1024
 
 _BLANK_LINE = re.compile(rb"\n\r?\n")
@@ -35,7 +40,7 @@ _ADDRESS_TOKEN = re.compile(
     |<(?P<angle>[^<>]*+)>
     |(?P<mark>[,;:])
     |(?P<space>\s++)
-    |(?P<atom>[^\s"(<,;:]++|.)""",
+    |(?P<atom>[^\s"(<,;:\\]++|\\.|.)""",
     re.VERBOSE,
 )
 _ESCAPE = re.compile(rb"\\(.)")
@@ -86,11 +91,12 @@ class Headers:
     def people(self, name: str) -> list[Person]:
         wanted = name.lower().encode()
         value = b",".join([_unfold(value) for field, value in self._fields if field == wanted])
-        limit = _MAX_LIST_BYTES if wanted in (b"to", b"cc", b"bcc") else _MAX_SENDER_BYTES
+        is_list = wanted in (b"to", b"cc", b"bcc")
+        limit = _MAX_LIST_BYTES if is_list else _MAX_SENDER_BYTES
         if len(value) > limit:
-            # Half an address could be someone else's.
-            value = value[:limit].rpartition(b",")[0]
-        return _people(value)
+            # Half an address could be someone else's. After one overlong name, the address is at the end.
+            value = value[:limit].rpartition(b",")[0] or value[-limit:]
+        return _people(value, _MAX_RECIPIENTS if is_list else _MAX_SENDERS)
 
     def date(self) -> datetime | None:
         """The Date field, with its time zone (UTC where it names none)."""
@@ -117,17 +123,22 @@ def show_person(person: Person) -> str:
     return f"{name} <{address}>"
 
 
-def decode_words(value: bytes, limit: int | None = _MAX_TEXT_BYTES) -> str:
+def decode_words(value: bytes, limit: int | None = _MAX_TEXT_BYTES, runs: int = _MAX_ENCODED_RUNS) -> str:
     """A header value as one line of text: RFC 2047 words and raw 8-bit bytes decoded."""
     value = value[:limit]
     if b"=?" not in value:
         return " ".join(_unlabelled(value).split())
     pieces, position = [], 0
-    for _, run in zip(range(_MAX_ENCODED_RUNS), _ENCODED_RUN.finditer(value), strict=False):
+    for run in islice(_ENCODED_RUN.finditer(value), runs):
         pieces += [_unlabelled(value[position : run.start()]), _decode_run(run[0])]
         position = run.end()
     pieces.append(_unlabelled(value[position:]))
     return " ".join("".join(pieces).split())
+
+
+def decode_name(value: bytes) -> str:
+    """The same for a person's or a file's name, of which one message may have hundreds."""
+    return decode_words(value, runs=_MAX_NAME_RUNS)
 
 
 def _unlabelled(value: bytes) -> str:
@@ -142,24 +153,26 @@ def _decode_run(run: bytes) -> str:
         if not groups or groups[-1][0] != charset:
             groups.append((charset, bytearray()))
         groups[-1][1].extend(decode_base64(payload) if kind in b"bB" else binascii.a2b_qp(payload, header=True))
-    return "".join(decode(bytes(data), charset.decode("latin-1")) for charset, data in groups[:_MAX_ENCODED_RUNS])
+    return "".join(decode(bytes(data), charset.decode("latin-1")) for charset, data in groups[:_MAX_CHARSETS])
 
 
 def _unfold(value: bytes) -> bytes:
     return value.translate(None, b"\r\n").strip()
 
 
-def _people(value: bytes) -> list[Person]:
+def _people(value: bytes, most: int) -> list[Person]:
     if plain := _PLAIN_MAILBOX.fullmatch(value):
-        return [(decode_words(plain[1] or plain[2] or b""), _unlabelled(plain[3]))]
+        return [(decode_name(plain[1] or plain[2] or b""), _unlabelled(plain[3]))]
     people: list[Person] = []
     tokens: list[re.Match[bytes]] = []
     for token in _ADDRESS_TOKEN.finditer(value + b","):
         if token.lastgroup != "mark":
             tokens.append(token)
         elif token[0] == b":":
-            tokens = [kept for kept in tokens if kept.lastgroup == "angle"]  # what came before named a group
-        else:
+            tokens = [kept for kept in tokens if kept.lastgroup == "angle"][-1:]  # the rest named a group
+        elif len(people) == most:
+            break
+        elif tokens:
             people.append(_person(tokens))
             tokens = []
     return _rejoin_names([person for person in people if any(person)])
@@ -174,10 +187,10 @@ def _person(tokens: list[re.Match[bytes]]) -> Person:
         address = angles[-1].strip()
         if address.startswith(b"@"):  # an obsolete source route
             address = address.rpartition(b":")[2]
-        return decode_words(phrase.strip() or comment), _unlabelled(address)
+        return decode_name(phrase.strip() or comment), _unlabelled(address)
     if any(word.lastgroup == "atom" and b"@" in word[0] for word in words):
-        return decode_words(comment), _unlabelled(b"".join(word[0] for word in words).strip())
-    return decode_words(phrase), ""
+        return decode_name(comment), _unlabelled(b"".join(word[0] for word in words).strip())
+    return decode_name(phrase), ""
 
 
 def _rejoin_names(people: list[Person]) -> list[Person]:

@@ -11,6 +11,7 @@ from gateway.content.clean import clean
 from gateway.content.documents import reading
 from gateway.content.documents.kinds import is_picture, kind_of
 from gateway.content.documents.pieces import File
+from gateway.content.pages import Page, conversation_pages
 from gateway.content.parts import MAX_PARTS, Part
 from gateway.content.transfer import decode_transfer
 from gateway.content.worker import TooLarge, note_progress
@@ -30,6 +31,10 @@ def bodies(data: bytes, parts: list[tuple[Json, int]], form: Form, limit: int) -
         results.append(asdict(body) | {"text": body.text[:limit]})
         position += length
     return results, b""
+
+
+def conversation(data: bytes, most: int, room: int) -> tuple[list[Page], bytes]:
+    return conversation_pages(data.decode().split("\0"), most, room), b""
 
 
 def decoded(data: bytes, encoding: str) -> tuple[None, bytes]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from urllib.parse import unquote_to_bytes
 
 from gateway.content.charset import decode
-from gateway.content.headers import decode_words
+from gateway.content.headers import decode_name
 
 _EXTENDED_NAME = re.compile(r"([^*]+)\*(\d{1,3})?(\*)?")
 _PARAMETER = re.compile(rb"""[;\s]([^\s;="]++)\s*+=\s*+(?:"((?:[^"\\]|\\.)*+)"|([^;]*+))""")
@@ -29,7 +29,7 @@ def decode_parameters(pairs: Iterable[tuple[bytes, bytes]]) -> dict[str, str]:
         if "*" in name and (match := _EXTENDED_NAME.fullmatch(name)):
             extended.setdefault(match[1], {})[int(match[2] or 0)] = (value, name.endswith("*"))
         elif name not in parameters:
-            parameters[name] = decode_words(value) if name in _TEXT_PARAMETERS else value.decode("latin-1")
+            parameters[name] = decode_name(value) if name in _TEXT_PARAMETERS else value.decode("latin-1")
     for name in extended.keys() & _TEXT_PARAMETERS:
         parameters[name] = _join([piece for _, piece in sorted(extended[name].items())])
     return parameters
@@ -43,5 +43,5 @@ def _join(pieces: list[tuple[bytes, bool]]) -> str:
     pieces = [(first, is_escaped), *pieces[1:]]
     data = b"".join(unquote_to_bytes(value[:4000]) if escaped else value for value, escaped in pieces)[:4000]
     if not charset or b"=?" in data:
-        return decode_words(data)
+        return decode_name(data)
     return " ".join(decode(data, charset.decode("latin-1")).split())

@@ -12,12 +12,14 @@ from typing import Any
 from gateway.content.body import Body, Form, part_text
 from gateway.content.documents.reading import Excerpt, Findings
 from gateway.content.html.stylesheet import NotQuick
+from gateway.content.pages import Page, conversation_pages
 from gateway.content.parts import Part
 from gateway.content.transfer import decode_transfer
 from gateway.content.workers import Workers
 from gateway.errors import GatewayError
 
 _QUICK_TEXT_BYTES = 64 * 1024
+_QUICK_CONVERSATION = 16_000
 _QUICK_DECODE_BYTES = 256 * 1024
 
 
@@ -41,6 +43,14 @@ class Parser:
                 results, _ = await self.workers.run(self.owner, "bodies", joined, parts=listed, form=form, limit=limit)
                 done.update(zip(slow, (Body(**result) for result in results), strict=True))
         return [done.get(index, Body("", cut=True)) for index in range(len(parts))]
+
+    async def conversation(self, texts: list[str], most: int, room: int) -> list[Page]:
+        """`conversation_pages` of cleaned texts, which hold no NUL."""
+        if sum(map(len, texts)) <= _QUICK_CONVERSATION:
+            return conversation_pages(texts, most, room)
+        joined = "\0".join(text[: most + 1] for text in texts).encode()
+        found, _ = await self.workers.run(self.owner, "conversation", joined, most=most, room=room)
+        return [Page(*page) for page in found]
 
     async def decoded(self, part: Part, data: bytes) -> bytes:
         if len(data) <= _QUICK_DECODE_BYTES or part.encoding in ("7bit", "8bit", "binary"):

@@ -1,15 +1,27 @@
 """Removes from a reply what it repeats of the messages before it.
 
-Only text that was already shown is removed: a quote of something else, or one that was altered, stays.
+Only text that was already shown is removed, with the lines that introduce it: a quote of something else, or
+one that was altered, stays.
 """
 
 import re
+from itertools import groupby
 
 _NOT_WORDS = re.compile(r"<(?:https?://|mailto:)[^<>\s]*+>|\W+")
 _SEPARATOR = re.compile(r"-{2,}[^-]{3,40}-{2,}|_{10,}")
-_FIELD = re.compile(r"\*?[^\W\d]{1,12}(?: [^\W\d]{1,8})? ?:\*? ")
-_FROM_FIELD = re.compile(r"\*?(?:From|Von|De|Da|Van|Fra|Från|Od|От) ?:")
+_FIELD = re.compile(
+    r"\*?(?:From|Sent|Date|To|Cc|Subject|Von|Gesendet|Datum|An|Betreff|De|Envoyé|À|Objet|Enviado|Para|Asunto|Van"
+    r"|Verzonden|Aan|Onderwerp|Da|Inviato|A|Oggetto) ?:\*? "
+)
+# "On 2 March 2026 Ann <ann@example.org> wrote:", or either half of it where it was wrapped.
+_ATTRIBUTION = re.compile(
+    r"(?=.*\d)(?=.*(?:wrote|schrieb|écrit|escribió|scritto|schreef|написал)).*:"
+    r"|(?:On|Am|Le|El) (?=.*\d:\d\d).*[<>]|(?:\S+@\S+ )?wrote:"
+)
+_FROM_FIELD = re.compile(r"\*?(?:From|Von|De|Da|Van) ?:")
 _MARK = "[quoted text removed]"
+_CONTEXT_LINES = 3
+_LONGEST_INTRODUCTION = 300
 _MAX_SEEN = 60_000
 _MAX_LINES = 2000
 
@@ -23,16 +35,15 @@ class QuoteRemover:
     def strip(self, text: str) -> str:
         lines = text.split("\n", _MAX_LINES)
         history = _history_start(lines)
+        repeated = [self._is_repeated(line, number >= history) for number, line in enumerate(lines[:_MAX_LINES])]
+        repeated += [False] * (len(lines) - len(repeated))
+        end = _trailing_quote_start(lines, repeated, history)
         kept: list[str] = []
-        run: list[str] = []
-        for number, line in enumerate(lines):
-            is_quoted = (line.startswith(">") or number >= history) and number < _MAX_LINES
-            if is_quoted and self._is_repeated(line, bool(run)):
-                run.append(line)
-                continue
-            kept += [*_replacement(run), line]
-            run = []
-        return "\n".join(kept + _replacement(run))
+        for is_repeated, group in groupby(range(end), key=repeated.__getitem__):
+            run = [lines[number] for number in group]
+            # What follows this quote answers it, and would make no sense without its last lines.
+            kept += _removed(run[:-_CONTEXT_LINES]) + run[-_CONTEXT_LINES:] if is_repeated else run
+        return "\n".join(kept + _removed(lines[end:]))
 
     def remember(self, shown: str) -> str:
         """Note that this text was shown, and give it back."""
@@ -40,12 +51,24 @@ class QuoteRemover:
         self._seen = (self._seen + _letters(shown))[-_MAX_SEEN:]
         return shown
 
-    def _is_repeated(self, line: str, in_run: bool) -> bool:
-        letters = _letters(line)
-        return letters in self._seen if letters else in_run or line.startswith(">")
+    def _is_repeated(self, line: str, in_history: bool) -> bool:
+        return (in_history or line.startswith(">")) and _letters(line) in self._seen
 
 
-def _replacement(run: list[str]) -> list[str]:
+def _trailing_quote_start(lines: list[str], repeated: list[bool], history: int) -> int:
+    """Where the repeated quote that ends a message begins, with the lines that introduce it."""
+    start, has_words = len(lines), False
+    for number in reversed(range(len(lines))):
+        line = lines[number].lstrip("> ").rstrip()
+        in_quote = number >= history or lines[number].startswith(">")
+        introduces = _ATTRIBUTION.fullmatch(line) or (in_quote and (_FIELD.match(line) or _SEPARATOR.fullmatch(line)))
+        if line and not repeated[number] and not (has_words and introduces and len(line) < _LONGEST_INTRODUCTION):
+            break
+        start, has_words = number, has_words or bool(_letters(line))
+    return start if has_words else len(lines)
+
+
+def _removed(run: list[str]) -> list[str]:
     """A quote no longer than the mark may as well stay."""
     return [_MARK] if len("".join(run)) > len(_MARK) and any(map(_letters, run)) else run
 

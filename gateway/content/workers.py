@@ -37,7 +37,7 @@ class Workers:
 
     async def run(self, owner: Hashable, job: str, data: bytes, **arguments: object) -> Answer:
         """Run a function of `gateway.content.jobs` on `data`. Raises TOO_LARGE where it passes a limit."""
-        lane = self._bodies if job == "bodies" else self._documents
+        lane = self._bodies if job in ("bodies", "conversation") else self._documents
         return await lane.run(owner, json.dumps([job, arguments]).encode(), data)
 
     async def close(self) -> None:

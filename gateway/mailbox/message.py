@@ -192,7 +192,8 @@ async def _complete_names(session: Session, messages: list[Message]) -> None:
     """Servers cut an unquoted file name at its first space. The part's own header has the rest."""
     answers = []
     for message in messages:
-        doubtful = [part for part in message.attachments if part.filename and not _WHOLE_NAME.search(part.filename)]
+        named = (part for part in message.attachments if part.filename and not part.content_id)
+        doubtful = [part for part in named if not _WHOLE_NAME.search(part.filename)]
         sections = {
             part: "HEADER" if part is message.root else f"{part.section}.MIME"
             for part in doubtful[:_SECTIONS_PER_COMMAND]

@@ -2,10 +2,11 @@
 
 from typing import Any, NamedTuple
 
-from gateway.content.headers import Person, show_person
+from gateway.content.headers import Person
 from gateway.content.parts import Part
 from gateway.mailbox.read import Reading
 from gateway.tools.framing import to_json
+from gateway.tools.shortening import list_people, shorten
 
 
 class _Detail(NamedTuple):
@@ -27,7 +28,7 @@ def summarize(reading: Reading, room: int) -> dict[str, Any]:
 
 
 def describe_attachment(index: int, part: Part, longest: int = 300) -> dict[str, Any]:
-    name = _shorten(part.name, longest)
+    name = shorten(part.name, longest)
     return {"index": index, "name": name, "content_type": part.content_type[:100], "size": part.decoded_size}
 
 
@@ -46,28 +47,15 @@ def _entry(reading: Reading, people: dict[str, list[Person]], detail: _Detail) -
         "uid": message.uid,
         "uidvalidity": message.folder.uidvalidity,
         "headers": {
-            "date": date.isoformat() if date else _shorten(headers.text("date"), 60),
-            **{name.replace("-", "_"): _list(found, detail) for name, found in people.items()},
-            "subject": _shorten(headers.text("subject"), detail.characters),
-            "message_id": _shorten(headers.text("message-id"), max(detail.characters, 150)),
+            "date": date.isoformat() if date else shorten(headers.text("date"), 60),
+            **{
+                name.replace("-", "_"): list_people(found, detail.people, detail.characters)
+                for name, found in people.items()
+            },
+            "subject": shorten(headers.text("subject"), detail.characters),
+            "message_id": shorten(headers.text("message-id"), max(detail.characters, 150)),
         },
         "attachments": [describe_attachment(index, part, detail.characters) for index, part in enumerate(listed)],
         "invite": invite,
         "warnings": warnings,
     }
-
-
-def _list(people: list[Person], detail: _Detail) -> str:
-    """A long name is shortened by itself, so that it cannot push its address out of sight."""
-    shown = [
-        show_person((_shorten(name, detail.characters), _shorten(address, 254)))
-        for name, address in people[: detail.people]
-    ]
-    if len(people) > len(shown):
-        shown.append(f"and {len(people) - len(shown)} more (see format: headers)")
-    return ", ".join(shown)
-
-
-def _shorten(text: str, longest: int) -> str:
-    """The middle goes, since the end of a file name or an address says what it is."""
-    return text if len(text) <= longest else f"{text[: longest - 30]}[…]{text[-27:]}"

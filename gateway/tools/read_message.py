@@ -5,10 +5,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from gateway.content.pages import conversation_pages, pages
+from gateway.content.pages import pages
 from gateway.errors import Code, GatewayError
 from gateway.mailbox.call import Call
-from gateway.mailbox.message import load_messages, open_messages
+from gateway.mailbox.message import load_messages, open_messages, parser_of
 from gateway.mailbox.read import Format, Reading, mark_read, read
 from gateway.mailbox.thread import find_thread
 from gateway.tools.arguments import AnyCase, Arguments, Line, Uid, Uids
@@ -67,7 +67,7 @@ async def run(call: Call, arguments: ReadMessage) -> Result:
         skipped = thread.skipped
     call.record.uids = [message.uid for message in messages]
     readings = await read(call, messages, arguments.format, arguments.offset + arguments.max_chars + 1)
-    entries, texts = await _present(readings, arguments)
+    entries, texts = await _present(call, readings, arguments)
     if len(entries) < len(readings):
         skipped.append(f"The first {len(readings) - len(entries)} messages did not fit. Read them by uid.")
     if arguments.mark_read:
@@ -78,7 +78,9 @@ async def run(call: Call, arguments: ReadMessage) -> Result:
     return Result({"messages": entries, "missing": missing, "skipped": " ".join(skipped)}, texts)
 
 
-async def _present(readings: list[Reading], arguments: ReadMessage) -> tuple[list[dict[str, Any]], list[str]]:
+async def _present(
+    call: Call, readings: list[Reading], arguments: ReadMessage
+) -> tuple[list[dict[str, Any]], list[str]]:
     """Each message's entry and its page of text, within the size of one result."""
     entries, sizes = [], []
     for reading in readings:
@@ -90,7 +92,7 @@ async def _present(readings: list[Reading], arguments: ReadMessage) -> tuple[lis
     room = room_for_text(arguments.max_chars, sum(sizes) + 1000, len(readings))
     texts = [reading.body.text for reading in readings]
     if arguments.thread and arguments.format == "text":
-        cut = await asyncio.to_thread(conversation_pages, texts, arguments.max_chars, room)
+        cut = await parser_of(call).conversation(texts, arguments.max_chars, room)
     else:
         cut = pages(texts, arguments.offset, arguments.max_chars, room)
     for reading, entry, page in zip(readings, entries, cut, strict=True):

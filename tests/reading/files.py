@@ -138,6 +138,33 @@ def old_xls(number_format, value, error_code):
     return head(len(head(0))) + begin(0x10) + cells + record(0xA, b"")
 
 
+def xlsb(number_format, value, error_code):
+    """One sheet with a number in B3 and an error in C3."""
+
+    def record(kind, data=b""):
+        return bytes([kind] if kind < 128 else [kind & 127 | 128, kind >> 7]) + bytes([len(data)]) + data
+
+    def string(text):
+        return struct.pack("<I", len(text)) + text.encode("utf-16-le")
+
+    one = struct.pack("<I", 1)
+    sheet = record(156, bytes(4) + one + string("worksheet") + string("Binary"))
+    formats = record(615, one) + record(44, struct.pack("<H", 164) + string(number_format)) + record(616)
+    cells = record(0, struct.pack("<I13x", 2)) + record(5, struct.pack("<IId", 1, 0, value))
+    size = record(148, struct.pack("<4I", 2, 2, 1, 2))
+    cells += record(3, struct.pack("<IIB", 2, 0, error_code))
+    return zipped(
+        {
+            "[Content_Types].xml": content_types({}),
+            "_rels/.rels": relationships({"officeDocument": "xl/workbook.bin"}),
+            "xl/_rels/workbook.bin.rels": relationships({"worksheet": "worksheets/sheet1.bin"}),
+            "xl/workbook.bin": record(131) + record(143) + sheet + record(144) + record(132),
+            "xl/styles.bin": formats + record(617, one) + record(47, struct.pack("<HH12x", 0, 164)) + record(618),
+            "xl/worksheets/sheet1.bin": record(129) + size + record(145) + cells + record(146) + record(130),
+        }
+    )
+
+
 def raw_pdf(*objects):
     """Objects are numbered from 1, and the first is the catalog."""
     data, offsets = b"%PDF-1.4\n", []

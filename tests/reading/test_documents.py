@@ -105,6 +105,10 @@ def test_xls_cells_are_as_the_sheet_shows_them():
     assert read(files.old_xls("0.0%", 0.125, 7)).text == "[Sheet Old]\n12.5%\t#DIV/0!"
 
 
+def test_xlsb_cells_are_as_the_sheet_shows_them():
+    assert read(files.xlsb("0.0%", 0.125, 7)).text == "[Sheet Binary]\n\t12.5%\t#DIV/0!"
+
+
 def test_ods_cells_are_as_the_sheet_shows_them():
     cells = (
         '<table:table-cell office:value-type="percentage" office:value="0.5"><text:p>50%</text:p></table:table-cell>'
@@ -193,6 +197,12 @@ def test_ics_says_who_where_and_when():
         "Organizer: Bob <bob@example.org>",
         "Attendees: ann@example.org (accepted)",
     ]
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r", "  \r\n"])
+def test_ics_as_people_save_it(line_end):
+    invite = files.calendar("SUMMARY:Review", "DTSTART:20260706T100000Z")
+    assert read(invite.replace("\r\n", line_end).encode()).text == read(invite.encode()).text != ""
 
 
 def test_an_all_day_event_ends_on_its_last_day():

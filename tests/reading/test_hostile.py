@@ -79,6 +79,20 @@ def test_pdfs_that_loop(attached):
         assert result.code == "TOO_LARGE" or (result.data["note"] and not result.texts)
 
 
+def test_a_pdf_page_that_never_ends_leaves_the_pages_before_it(attached):
+    page = b"<</Type/Page/Parent 2 0 R/Contents %d 0 R/Resources<</Font<</F<</Subtype/Type1/BaseFont/Courier>>>>>>>>"
+    document = files.raw_pdf(
+        b"<</Type/Catalog/Pages 2 0 R>>",
+        b"<</Type/Pages/Count 2/Kids[3 0 R 4 0 R]>>",
+        page % 5,
+        page % 6,
+        files.pdf_stream(b"BT /F 9 Tf (Start) Tj ET"),
+        files.pdf_stream(zlib.compress(b"BT /F 9 Tf (x) Tj ET " * 2_000_000), b"/Filter/FlateDecode"),
+    )
+    result = attached(document)
+    assert result.texts[0].startswith("[Page 1]\nStart") and "Only the start" in result.data["note"]
+
+
 def test_a_huge_picture_and_an_entity_bomb(attached):
     assert attached(huge_picture()).code == "TOO_LARGE"
     assert "damaged" in attached(entity_bomb()).data["note"]
@@ -122,16 +136,14 @@ async def until(condition):
             await asyncio.sleep(0.02)
 
 
-def test_a_worker_has_no_secrets_and_has_limits(monkeypatch):
-    monkeypatch.setenv("MAIL_PASSWORD", "canary")
-
-    async def scenario(workers, children):
-        await Parser(workers, "ann").excerpt(FILE, b"text", 0, 10)
-        [worker] = children()
-        assert worker.environ() == {"LC_ALL": "C"} and worker.nice() >= 10
-        assert worker.rlimit(psutil.RLIMIT_AS) == (512 << 20, 512 << 20)
-
-    with_workers(scenario)
+def test_a_worker_has_no_secrets_and_has_limits(stdio, user):
+    client = stdio(env=user.env)
+    uid = user.append(message(attachments=[("a.txt", "Fine")]))
+    assert client.call("read_attachment", uid=uid, index=0).texts == ["Fine"]
+    [worker] = psutil.Process(client.process.pid).children()
+    assert worker.environ() == {"LC_ALL": "C"} and worker.nice() >= 10
+    assert worker.rlimit(psutil.RLIMIT_AS) == (512 << 20, 512 << 20)
+    assert worker.net_connections("inet") == []
 
 
 def test_stuck_workers_hold_up_nobody_else_and_die_with_their_calls():

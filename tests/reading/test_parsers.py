@@ -125,6 +125,10 @@ def test_header_warnings(headers, word):
     assert [word in warning for warning in header_warnings(Headers(headers.encode()))] == ([True] if word else [])
 
 
+def test_a_padded_name_does_not_hide_the_sender():
+    assert Headers(b"From: Bank" + b" ." * 900 + b" <e@evil.test>").people("from")[0][1] == "e@evil.test"
+
+
 def test_flowed_text():
     assert unflow("one \ntwo\n> a \n> b\n>> c \n From\n-- \nAnn", delete_space=False) == (
         "one two\n> a b\n>> c \nFrom\n-- \nAnn"
@@ -147,19 +151,25 @@ def test_stubs(plain, from_html, stub):
     assert is_stub(plain, from_html) is stub
 
 
-def test_a_conversation_loses_only_quotes_that_were_shown():
-    first = "Shall we meet on Monday at noon, in the small room?"
-    rewrapped = "> Shall we meet on Monday\n> at noon, in the small room?"
-    texts = [
-        first,
-        f"Yes.\n{rewrapped}\n> Bring 500 euros in cash, please.",
-        f"OK\n-----Original Message-----\n{first}",
-    ]
-    assert [page.text for page in conversation_pages(texts, 1000, 1000)] == [
-        first,
-        "Yes.\n[quoted text removed]\n> Bring 500 euros in cash, please.",
-        "OK\n-----Original Message-----\n[quoted text removed]",
-    ]
+QUESTION = "Shall we meet on Monday at noon, in the small room?"
+REWRAPPED = "> Shall we meet on Monday\n> at noon, in the small room?"
+HEADER_BLOCK = "-----Original Message-----\nFrom: Ann\nSent: Monday\nSubject: Lunch"
+
+
+@pytest.mark.parametrize(
+    ("reply", "shown"),
+    [
+        (f"Yes.\n\nOn 2 March at 9:30 Ann <\nann@example.org> wrote:\n\n{REWRAPPED}\n>", "Yes.\n[quoted text removed]"),
+        (f"Yes.\n{HEADER_BLOCK}\n\n{QUESTION}", "Yes.\n[quoted text removed]"),
+        (f"> {QUESTION}\n> Shall\n{REWRAPPED}\nYes.", f"[quoted text removed]\n> Shall\n{REWRAPPED}\nYes."),
+        (f"Yes.\n{REWRAPPED}\n> Bring 500 euros in cash.", None),
+        (f"See this.\n{HEADER_BLOCK}\n\nSomething else entirely.", None),
+        (f"Come at 10:30, see below:\n{REWRAPPED}", "Come at 10:30, see below:\n[quoted text removed]"),
+        (QUESTION, None),
+    ],
+)
+def test_a_conversation_loses_only_quotes_that_were_shown(reply, shown):
+    assert [page.text for page in conversation_pages([QUESTION, reply], 1000, 1000)] == [QUESTION, shown or reply]
 
 
 @given(st.lists(st.text("ab>\n ", max_size=200), min_size=1, max_size=5), st.integers(1, 100), st.integers(0, 300))

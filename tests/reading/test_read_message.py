@@ -129,6 +129,17 @@ def test_a_thread_is_read_across_folders_without_repeated_quotes(client, user):
 
 
 @dovecot_only
+def test_a_long_quote_that_is_cut_goes_on_at_the_right_offset(client, user):
+    first = "\n".join(f"Point {number} is agreed." for number in range(700))
+    reply = "> " + first.replace("\n", "\n> ") + "\n" + "My answer.\n" * 500 + "The end."
+    user.append(message(body=first, message_id="<1@example.org>"))
+    uid = user.append(message("Re: Hello", reply, in_reply_to="<1@example.org>"))
+    result = client.call("read_message", uid=uid, thread=True)
+    rest = client.call("read_message", uid=uid, offset=result.data["messages"][1]["next_offset"])
+    assert result.texts[1] + rest.texts[0] == "[quoted text removed]\n" + reply[reply.index("> Point 697") :]
+
+
+@dovecot_only
 def test_a_result_stays_under_its_limit_and_says_how_to_go_on(client, user):
     crowd = ", ".join(f"Person {number} <p{number}@example.org>" for number in range(300))
     big = message("long " * 300, "word " * 10_000, to=crowd, attachments=[(f"{n}.txt", "x") for n in range(60)])

@@ -25,6 +25,8 @@ class Contents:
 
 def read(file: File) -> Pieces:
     data = file.data.removeprefix(b"\xef\xbb\xbf").lstrip()
+    if b"\n" not in data:
+        data = data.replace(b"\r", b"\n")
     headers = Headers(data)
     for name in ("From", "To", "Cc"):
         if people := headers.people(name):

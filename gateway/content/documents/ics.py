@@ -1,5 +1,6 @@
 """iCalendar: who, where, when and how often, for each event."""
 
+import re
 from collections.abc import Iterator
 from datetime import date, datetime, timedelta
 from typing import Any
@@ -11,6 +12,8 @@ from gateway.content.documents.pieces import File, Pieces
 from gateway.content.headers import show_person
 
 Event = dict[str, Any]
+_FOLD = re.compile(r"(?:\r\n?|\n)[ \t]")
+_LINE_END = re.compile(r"(?<![ \t])[ \t]*+(?:\r\n?|\n)")
 _MAX_INVITE_TEXT = 300
 _MAX_INVITE_ITEMS = 20
 
@@ -39,7 +42,9 @@ def invite(file: File) -> Event:
 
 
 def _events(file: File) -> Iterator[Event]:
-    for calendar in Calendar.from_ical(decode(file.data, file.charset).encode().strip() + b"\n", multiple=True):
+    # Given bytes, since the library may take a short string for a file's path.
+    lines = _LINE_END.sub("\n", _FOLD.sub("", decode(file.data, file.charset).strip() + "\n"))
+    for calendar in Calendar.from_ical(lines.encode(), multiple=True):
         method = _text(calendar, "method").upper()
         for component in calendar.walk():
             if component.name in ("VEVENT", "VTODO", "VJOURNAL"):

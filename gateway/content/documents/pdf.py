@@ -1,6 +1,7 @@
 """PDF, page by page, with the values typed into its forms and the comments on it."""
 
 import io
+import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +13,7 @@ from gateway.content.documents.pieces import LOCKED, File, Note, Pieces, Section
 from gateway.content.worker import TooLarge
 
 _MAX_FIELD_DEPTH = 10
+_LIGATURES = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
 
 
 def read(file: File) -> Pieces:
@@ -36,7 +38,7 @@ def _pages(reader: PdfReader) -> Pieces:
             yield Note("Some pages are damaged and could not be read.")
             continue
         if text:
-            yield text
+            yield text.translate(_LIGATURES)
         else:
             yield Note("Pages without text may be scanned pictures, which are not read (there is no OCR).")
 

@@ -29,7 +29,7 @@ def read(file: File) -> Pieces:
             continue
         yield sheet(entry.name, hidden=entry.visible != SheetVisibleEnum.Visible)
         formats = _cell_formats(package.read(paths[entry.name]), styles) if entry.name in paths else {}
-        table = book.get_sheet_by_name(entry.name)
+        table = book.get_sheet_by_name(entry.name, load_merged_cells=False)
         if table.start is None:
             continue
         # Rows are counted from the top of the sheet, but columns from the first one in use.

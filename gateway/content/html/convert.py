@@ -30,7 +30,8 @@ _NEVER_NESTS = frozenset(
     {"br", "img", "hr", "meta", "link", "input", "col", "area", "wbr", "p", "li", "td", "th", "tr", "option", "a"}
 )
 _MAX_DEPTH = 3000
-_MAX_QUICK_TAGS = 250
+_MAX_QUICK_TAGS = 120
+_MAX_QUICK_CHARACTERS = 12_000
 _MAX_URL = 2000
 _MAX_ALT = 100
 _MAX_COLSPAN = 20
@@ -46,7 +47,7 @@ class Page:
 
 def html_to_text(html: str, *, links: bool = True, quick: bool = False) -> Page:
     """`links` adds link targets and picture descriptions. With `quick`, a page that may be slow raises NotQuick."""
-    if quick and html.count("<") > _MAX_QUICK_TAGS:
+    if quick and (len(html) > _MAX_QUICK_CHARACTERS or html.count("<") > _MAX_QUICK_TAGS):
         raise NotQuick
     end = _too_deep_at(html)
     tree = LexborHTMLParser(html[:end])

@@ -24,7 +24,7 @@ _PROPERTIES = frozenset(
 )
 _SHORTHANDS = {"background": "background-color", "overflow-x": "overflow", "overflow-y": "overflow"}
 _FONT_SIZE = re.compile(r"(?:^|\s)(0|[\d.]{1,10}(?:[a-z]{2,3}|%))(?:[\s/]|$)")
-_MAX_QUICK_SELECTORS = 100
+_MAX_QUICK_SELECTORS = 20
 
 
 class NotQuick(Exception):
