@@ -37,6 +37,6 @@ def clean(text: str) -> str:
         text = _INVISIBLE.sub(r"\1", _LINE_BREAK.sub("\n", text))
     elif not text.isascii():
         text = _INVISIBLE.sub(r"\1", text)
-    if not text.isascii():
-        text = _IDLE_JOINERS.sub("", _LONG_RUN.sub(r"\1", text))
-    return _DASHES.sub(lambda run: "~" * len(run[0]) if run["keyword"] else run[0], text)
+    text = _DASHES.sub(lambda run: "~" * len(run[0]) if run["keyword"] else run[0], text)
+    # Joiners go last: one beside a long dash is idle once that has become a tilde.
+    return text if text.isascii() else _IDLE_JOINERS.sub("", _LONG_RUN.sub(r"\1", text))

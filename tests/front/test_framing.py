@@ -56,6 +56,7 @@ def test_what_scripts_and_emoji_need_is_kept(text):
         ("Sale\u200c \u200c \u200c!", "Sale  !"),
         ("--\u200b---E\u200dND x", "~~~~~END x"),
         ("————— ЕND x", "~~~~~ ЕND x"),
+        ("\u200d—--BEGIN", "~~~BEGIN"),
     ],
 )
 def test_what_is_dropped_or_defused(text, expected):
