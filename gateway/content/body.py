@@ -1,7 +1,7 @@
 """One body part as text, and the choice between a message's plain and HTML forms."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from gateway.content.charset import decode
@@ -15,8 +15,11 @@ _URL = re.compile(r"<?https?://\S+")
 _POINTS_TO_HTML = re.compile(r"html|browser|navigateur|navegador|plain.text|text.version", re.IGNORECASE)
 LONGEST_STUB = 1000
 
-Form = Literal["text", "preview", "source"]
-"""As a person reads it; the same without link targets and pictures; or as it was written."""
+Form = Literal["text", "preview", "source", "exact text", "exact source"]
+"""As a person reads it; the same without link targets and pictures; or as it was written.
+
+The exact forms are not cleaned, and so are for quoting in outgoing mail, never for a model.
+"""
 
 
 @dataclass(frozen=True)
@@ -31,16 +34,19 @@ class Body:
 def part_text(part: Part, data: bytes, form: Form = "text", *, quick: bool = False) -> Body:
     """`data` is the part as it was sent. With `quick`, HTML that may be slow raises NotQuick."""
     text = decode(decode_transfer(data, part.encoding), part.charset).replace("\r\n", "\n")
-    if form == "source":
-        return Body(clean(text))
+    body = Body(text) if form.endswith("source") else _readable(part, text, links=form != "preview", quick=quick)
+    return body if form.startswith("exact") else replace(body, text=clean(body.text))
+
+
+def _readable(part: Part, text: str, *, links: bool, quick: bool) -> Body:
     if part.is_html:
-        page = html_to_text(text, links=form == "text", quick=quick)
-        return Body(clean(page.text), page.hidden, page.cut)
+        page = html_to_text(text, links=links, quick=quick)
+        return Body(page.text, page.hidden, page.cut)
     if part.content_type in ("text/enriched", "text/richtext"):
         text = _ENRICHED_COMMAND.sub(r"\1", text)
     elif part.params.get("format", "").lower() == "flowed":
         text = unflow(text, delete_space=part.params.get("delsp", "").lower() == "yes")
-    return Body(clean(text).strip("\n").rstrip())
+    return Body(text.strip("\n").rstrip())
 
 
 def join_bodies(bodies: list[Body]) -> Body:

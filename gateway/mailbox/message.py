@@ -171,6 +171,11 @@ def _items(length: int) -> tuple[str, ...]:
 
 def _message(folder: Opened, row: Row, length: int) -> Message:
     root, piece = to_part(row.structure), row.section("") or b""
+    if root.is_multipart and not any(part.size for part in parts.leaves(root)):
+        # The boundary never occurs, so the server found no parts in what may be ordinary text.
+        start = header_end(piece)
+        if start and not piece[start:].lstrip().startswith(b"--"):
+            root = Part("TEXT", size=row.size - start)
     return Message(
         folder, row.uid, root, row.size, row.flags, piece, cut_sections(root, piece, whole=len(piece) < length)
     )

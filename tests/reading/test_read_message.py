@@ -106,6 +106,12 @@ def test_encrypted_mail_says_so(client, user, entity):
 
 
 @dovecot_only
+def test_text_that_only_claims_to_have_parts_is_still_read(client, user):
+    uid = user.append(mail('Content-Type: multipart/mixed; boundary="b"\r\n\r\nJust text\r\n'))
+    assert client.call("read_message", uid=uid).texts == ["Just text"]
+
+
+@dovecot_only
 def test_an_invitation_is_summarized(client, user):
     event = calendar("SUMMARY:Review", "DTSTART;TZID=Europe/Berlin:20260302T100000", "LOCATION:Room 2")
     uid = user.append(mail(multipart("alternative", "\r\nJoin us", f"Content-Type: text/calendar\r\n\r\n{event}")))

@@ -49,7 +49,7 @@ def html_to_text(html: str, *, links: bool = True, quick: bool = False) -> Page:
     """`links` adds link targets and picture descriptions. With `quick`, a page that may be slow raises NotQuick."""
     if quick and (len(html) > _MAX_QUICK_CHARACTERS or html.count("<") > _MAX_QUICK_TAGS):
         raise NotQuick
-    end = _too_deep_at(html)
+    end = too_deep_at(html)
     tree = LexborHTMLParser(html[:end])
     walker = _Walker(match_rules(tree, quick=quick), links)
     if tree.root:
@@ -57,7 +57,7 @@ def html_to_text(html: str, *, links: bool = True, quick: bool = False) -> Page:
     return Page(walker.lines.text(), walker.hidden, cut=end is not None)
 
 
-def _too_deep_at(html: str) -> int | None:
+def too_deep_at(html: str) -> int | None:
     """Parsing takes time by the square of the depth, so a page is cut where it becomes absurd."""
     if html.count("<") <= _MAX_DEPTH:
         return None
