@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench interop constraints
+.PHONY: demo test lint bench interop fuzz constraints
 
 # ARGS goes to the program: make demo ARGS=--once, make test ARGS="-k dovecot", make bench ARGS="peers load".
 demo: $(VENV)/installed-demo
@@ -24,10 +24,13 @@ bench: $(VENV)/installed-dev
 interop: $(VENV)/installed-dev
 	$(BIN)/python -m tests.interop $(ARGS)
 
+fuzz: $(VENV)/installed-fuzz
+	$(BIN)/python -m tests.fuzz $(ARGS)
+
 # Pins what pyproject.toml needs on every supported Python. Pins that still fit stay, unless ARGS=--upgrade.
 constraints: | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check uv
-	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --quiet \
+	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --quiet \
 		--no-annotate --custom-compile-command "make constraints" --output-file constraints.txt $(ARGS)
 
 $(VENV)/installed-%: pyproject.toml constraints.txt | $(BIN)/pip

@@ -66,7 +66,6 @@ class Actions:
             "search: all folders": search([box.note], folder="*", subject=f"ref{box.note:06}"),
             "search: attachment_text": ("search", {"folder": SPARE, "attachment_text": INVOICE}, says("scan.pdf")),
             "read_message": read(says(LAST_WORDS), uid=box.note),
-            "read_message: mark_read": read(says(LAST_WORDS), uid=box.note, mark_read=True),
             "read_message: newsletter": read(says("Story 20"), uid=box.newsletter),
             "read_message: 20": read(lambda answer: refs(answer.text) == box.newest(20), uids=box.newest(20)),
             "read_message: thread": read(lambda answer: len(answer.texts) == 5, uid=box.thread, thread=True),
@@ -122,7 +121,13 @@ class Actions:
             target = spare_message()
             return "delete", target, lambda answer: target["uids"][0] not in self.user.uids(SPARE)
 
+        def mark_read():
+            uid = self.user.append(message(), SPARE)
+            arguments = {"folder": SPARE, "uid": uid, "mark_read": True}
+            return "read_message", arguments, lambda answer: r"\Seen" in self.user.flags(uid, SPARE)
+
         return {
+            "read_message: mark_read": mark_read,
             "organize: flag": functools.partial(organize, "flag", add=["flagged"]),
             "organize: copy": functools.partial(organize, "copy", destination="Sent"),
             "organize: move": functools.partial(organize, "move", destination="Sent"),

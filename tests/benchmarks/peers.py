@@ -11,6 +11,7 @@ MAILBOX = Mailbox(9000)
 SENDER = 7
 TIMES = "Milliseconds, with 30 ms of round trip"
 DEFAULT, REUSING = "mail-gateway", "mail-gateway --reuse-sessions"
+FOLDERS = "45 folders with counts"
 BIG_NOTE = "Read a note with 10 MB attached"
 
 
@@ -32,6 +33,10 @@ def _lists(uids):
     return lambda answer: refs(answer.text) == uids
 
 
+def _shows(*words):
+    return lambda answer: all(word in answer.text for word in words)
+
+
 def _reads(uid, words=LAST_WORDS):
     return lambda server: server.read(uid), lambda answer: refs(answer.text) == [uid] and words in answer.text
 
@@ -45,10 +50,7 @@ JOBS = {
     "Read a short note": _reads(MAILBOX.note),
     BIG_NOTE: _reads(MAILBOX.big_note),
     "Read a newsletter": _reads(MAILBOX.newsletter, "Story 20"),
-    "45 folders with counts": (
-        lambda server: server.folders(),
-        lambda answer: all(name in answer.text for name in MAILBOX.folder_names),
-    ),
+    FOLDERS: (lambda server: server.folders(), _shows(*MAILBOX.folder_names, str(MAILBOX.messages))),
 }
 
 
@@ -65,6 +67,8 @@ def run(bench):
         wire = bench.relay(bench.imap.tls)
         server = start(bench.user(MAILBOX).via(imap=wire))
         for job, (ask, check) in JOBS.items():
+            if (job, name) == (FOLDERS, McpEmailServer.name):  # It gives no counts.
+                check = _shows(*MAILBOX.folder_names)
             timing = measure(bench, lambda ask=ask, server=server: ask(server), check, wire)
             report.add(TIMES, job, name, timing.ms)
             report.add("Round trips", job, name, timing.round_trips)

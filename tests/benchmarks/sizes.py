@@ -2,6 +2,7 @@
 
 import base64
 import itertools
+import re
 
 from tests.benchmarks.actions import RECIPIENT, has, says
 from tests.benchmarks.mail import LAST_WORDS, prose
@@ -11,6 +12,7 @@ from tests.support.messages import message
 
 SIZES = {"1 KB": 1000, "100 KB": 100_000, "1 MB": 1_000_000, "10 MB": 10_000_000, "40 MB": 40_000_000}
 TABLE = "Time, round trips and bytes"
+OVER_LIMIT = re.compile("TOO_LARGE|INVALID_ARGUMENT.*at most")
 
 
 def run(bench):
@@ -25,12 +27,12 @@ def run(bench):
         bench.smtp.deliveries.clear()
         return client.call(tool, **arguments, **subject)
 
-    for column, size in SIZES.items():
+    for column, size in list(SIZES.items())[: 3 if bench.quick else None]:
         for action, (tool, arguments, check) in _calls(user, size).items():
             try:
                 outcome = measure(bench, lambda tool=tool, given=arguments: call(tool, given), check, *wires)
             except WrongAnswer as wrong:
-                outcome = "TOO_LARGE" if str(wrong).startswith("TOO_LARGE") else "FAILED"
+                outcome = "over the limit" if OVER_LIMIT.match(str(wrong)) else "FAILED"
                 if outcome == "FAILED":
                     report.failures.append(f"{action} ({column}): {wrong}")
             report.add(TABLE, action, column, outcome)
@@ -38,7 +40,7 @@ def run(bench):
 
 
 def _calls(user, size):
-    text = prose(size)
+    text = prose(size - 100)
     start = says(text[:40].partition("\n")[0])
     plain = user.append(message(body=text))
     html = user.append(message(body=None, html=f"<p>{text}</p>".replace(".\n", ".</p>\n<p>")))

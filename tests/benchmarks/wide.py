@@ -1,4 +1,7 @@
-"""Every tool and action: on one plain setup, with each thing about it changed in turn, and with all changed."""
+"""Every tool and action: on one plain setup, with each thing about it changed in turn, and with all changed.
+
+Each figure is one call after one warm-up: enough to see what is out of line with its round trips and bytes.
+"""
 
 from dataclasses import dataclass
 
@@ -10,7 +13,7 @@ from tests.servers.dovecot import EXTENSIONS
 
 TABLE = "Time, round trips and bytes. Plain: HTTP, TLS, all extensions, 10,000 messages, 5 folders"
 # With neither MOVE nor UIDPLUS, these can't be done without risk to other mail, and the gateway says so.
-NEED_EXTENSIONS = ("organize: move", "organize: archive", "organize: trash", "delete", "draft: update")
+NEED_EXTENSIONS = ("organize: move", "organize: archive", "organize: trash", "delete")
 
 
 @dataclass(frozen=True)

@@ -83,7 +83,7 @@ async def _answer_thread(ann: Person, uid: int) -> None:
     _heading("Catch me up on the team day, and say yes.")
     thread = await ann.call("read_message", uid=uid, thread=True)
     for message, body in zip(thread.data["messages"], thread.contents[1:], strict=True):
-        _show(f"{message['headers']['from']}: {body.strip()}")
+        _show(f"{message['headers']['from']}: {body.splitlines()[0]}")
     draft = (await ann.call("draft", in_reply_to=uid, body="Yes, 12 May is fine.")).data
     sent = (await ann.call("send", draft_uid=draft["uid"], uidvalidity=draft["uidvalidity"])).data
     _show(f"Sent to {', '.join(sent['recipients'])}, with a copy in {sent['sent_folder']}.")

@@ -1,0 +1,53 @@
+"""The `demo` command, from its tour to the line that a person pastes."""
+
+import re
+import signal
+
+import pytest
+
+from tests.servers.background import wait_until
+from tests.servers.ports import block, is_listening
+from tests.support.clients import HttpClient
+from tests.support.gateway import COMMAND, Program, run_command
+
+
+def test_the_tour_shows_real_answers_and_ignores_the_persons_own_settings():
+    done = run_command("demo", "--once", "--port", 0, env={"MAIL_READ_ONLY": "true", "MAIL_USER": "someone"})
+    assert (done.returncode, done.stderr) == (0, "")
+    for expected in (
+        r"Ops Weekly.*\(bulk mail\)",
+        r"Archive, scan-0031\.pdf, .*Invoice 4711",
+        r"Travel +4,?000 +5,?250",
+        r"Ann Meyer.*: The boathouse, if it holds 14 people\.\n",
+        r"Re: Team day in May \| Yes, 12 May is fine",
+        r"-----BEGIN PrivateCommunication [0-9a-f]{16,}-----",
+        r"NOT_ALLOWED: ",
+    ):
+        assert re.search(expected, done.stdout), done.stdout
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_the_printed_line_works_until_the_demo_is_stopped(own, stop):
+    taken = block().start - 1
+    demo = own(Program([COMMAND, "demo", "--port", taken]))
+    wait_until(lambda: "Ctrl+C" in demo.log or demo.process.poll() is not None, 60)
+    line = re.search(r"claude mcp add --transport http \S+ http://127.0.0.1:(\d+)/mcp (.*)", demo.log)
+    assert line, demo.log
+    ann = HttpClient(int(line[1]), dict(re.findall(r'--header "(.*?): (.*?)"', line[2])))
+    bob = ann.with_headers({"X-Mail-User": "bob@example.org", "X-Mail-Password": "bob-demo"})
+
+    assert bob.call("send", to="ann@example.org", subject="Lunch", body="At noon?").data["sent"]
+    assert ann.call("search").data["messages"][0]["subject"] == "Lunch"
+    assert ann.with_headers({"X-Mail-Password": "wrong"}).call("search").status == 401
+
+    demo.process.send_signal(stop)
+    assert demo.process.wait(20) == 0
+    assert not is_listening(ann.port)
+    assert "Traceback" not in demo.log
+
+
+def test_a_missing_extra_is_named(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['pymap'] = None")
+    done = run_command("demo", "--once", env={"PYTHONPATH": tmp_path})
+    assert done.returncode == 1
+    assert 'pip install ".[demo]"' in done.stderr
