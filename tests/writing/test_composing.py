@@ -174,6 +174,14 @@ def test_forward_keeps_files_and_pictures(client, user):
 
 
 @on_dovecot
+def test_a_forward_alters_no_text_and_survives_absurd_html(client, user):
+    text, absurd = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n" * 30, "<div>" * 100_000
+    client.call("send", forward=user.append(message(body=text, html=absurd)), to=BOB)
+    assert body(delivered(user), "plain").endswith(text) and "-----BEGIN" in body(delivered(user), "html")
+    assert "nested too deeply" in client.call("draft", body=absurd, format="html").text
+
+
+@on_dovecot
 def test_attachments_of_each_kind(stdio, user, tmp_path):
     (tmp_path / "notes.csv").write_bytes(b"a,b\n")
     uid = user.append(message(attachments=[("a.txt", "A"), ("b.bin", b"\0\1")]), "Archive")

@@ -82,6 +82,11 @@ def test_a_saved_draft_is_shown_as_it_is_stored(confirming, user):
     assert "Only in the HTML" not in shown
 
 
+def test_what_cannot_be_shown_is_named(confirming, user):
+    shown = question(send(confirming(user), NOTE | {"body": "\U000e0041" * 7 + "x" * 50_010, "format": "text"}))
+    assert "Not shown: 7 invisible characters\nNot shown: the last 10 characters" in shown
+
+
 def test_a_client_that_cannot_ask_is_refused(confirming, user):
     client = confirming(user)
     assert client.call("send", **NOTE).code == "NOT_ALLOWED"

@@ -10,7 +10,8 @@ from gateway.content.compose import markup
 from gateway.content.compose.mime import Attachment, Body, content_ids_in, entity, is_embedded
 from gateway.content.compose.quoting import has_quote, quote_forward, quote_of_draft, quote_reply
 from gateway.content.headers import Headers
-from gateway.content.html.convert import html_to_text
+from gateway.content.html.convert import html_to_text, too_deep_at
+from gateway.content.worker import TooLarge
 
 Json = dict[str, Any]
 
@@ -43,7 +44,8 @@ def _compose(
     own = saved if keeps_body else _signed(_rendered(written or "", form, pictures), signature)
     below = Body()
     if original and not has_quote(saved.text if keeps_body else ""):
-        quoted = Body(original["text"], original["html"] and markup.sanitize(original["html"], pictures))
+        usable = original["html"] and too_deep_at(original["html"]) is None  # else its text is quoted
+        quoted = Body(original["text"], markup.sanitize(original["html"], pictures) if usable else "")
         below = (quote_forward if forward else quote_reply)(Headers(original["headers"].encode("latin-1")), quoted)
     elif quote and not keeps_body:
         below = quote_of_draft(saved, own.text, pictures)
@@ -76,6 +78,8 @@ def _rendered(written: str, form: str, pictures: Collection[str]) -> Body:
         return Body(written)
     if form == "markdown":
         return Body(written, f'<div dir="auto">{markup.from_markdown(written)}</div>')
+    if too_deep_at(written) is not None:
+        raise TooLarge("its HTML is nested too deeply")
     html = markup.sanitize(written, pictures)
     return Body(html_to_text(html).text, f'<div dir="auto">{html}</div>')
 

@@ -15,6 +15,8 @@ _MAX_HIDDEN = 5_000
 
 
 def question(heading: Heading, text: str, files: Sequence[tuple[str, int]], hidden_words: Sequence[str]) -> str:
+    visible = clean(text)
+    invisible = len(text.replace("\r\n", "\n")) - len(visible)
     facts = [
         ("From", _addresses([heading.sender])),
         ("To", _addresses(heading.to)),
@@ -24,10 +26,11 @@ def question(heading: Heading, text: str, files: Sequence[tuple[str, int]], hidd
         ("Subject", heading.subject or "(none)"),
         *(("Attachment", f"{file_name(name)} ({size:,} bytes)") for name, size in files),
         ("Only in the HTML version", _cut(" ".join(hidden_words), _MAX_HIDDEN)),
-        ("Not shown", f"the last {len(text) - _MAX_TEXT:,} characters of the body" * (len(text) > _MAX_TEXT)),
+        ("Not shown", f"{invisible:,} invisible characters" if invisible else ""),
+        ("Not shown", f"the last {len(visible) - _MAX_TEXT:,} characters" if len(visible) > _MAX_TEXT else ""),
     ]
     lines = [f"{name}: {one_line(value)}" for name, value in facts if value]
-    body = [f"| {line}" for line in clean(text[:_MAX_TEXT]).split("\n")]
+    body = [f"| {line}" for line in visible[:_MAX_TEXT].split("\n")]
     return clean("\n".join(["Send this message?", "", *lines, "", *body]))
 
 

@@ -61,6 +61,7 @@ async def send(call: Call, request: Request, key: str) -> Receipt:
             raise
     finally:
         if not sending.committed:
+            sending.abandoned = True
             task.cancel()
     if task.done():
         return task.result()
@@ -73,7 +74,7 @@ async def send(call: Call, request: Request, key: str) -> Receipt:
 
 class _Sending:
     def __init__(self, call: Call, request: Request, files: Files, sender: Address, key: str, content: str) -> None:
-        self.committed = False
+        self.committed = self.abandoned = False
         self.receipt: Receipt | None = None
         self._call, self._request, self._files = call, request, files
         self._mailbox = mailbox_key(call.login.require_smtp(), call.login.smtp_credentials)
@@ -132,6 +133,8 @@ class _Sending:
         await self._charge(imap_login)
         await announce(smtp, message)
 
+        if self.abandoned:  # a library's own timeout can swallow a cancellation
+            raise asyncio.CancelledError
         self.committed = True
         try:
             await self._ledger.begin()

@@ -124,7 +124,7 @@ async def question(call: Call, planned: Plan, content: Content) -> str:
     hidden = []
     if shown["html"]:
         hidden = (await _job(call, "hidden_words", shown["html"].encode(), {"text": shown["text"]}))[0]["words"]
-    return preview.question(planned.heading, shown["text"], shown["files"], hidden)
+    return await asyncio.to_thread(preview.question, planned.heading, shown["text"], shown["files"], hidden)
 
 
 async def _plan_reply(call: Call, request: Request, planned: Plan, original: Message, own: Addresses) -> None:

@@ -32,8 +32,8 @@ def is_from(draft: Message, sender: Address) -> bool:
 
 async def text_and_html(call: Call, message: Message, *, whole: bool) -> dict[str, str]:
     """A body that is too long is an error where it is needed `whole`, and is otherwise cut."""
-    [text] = await bodies(call, [message], _MAX_CHARACTERS)
-    [html] = await html_bodies(call, [message], _MAX_CHARACTERS)
+    [text] = await bodies(call, [message], _MAX_CHARACTERS, "exact text")
+    [html] = await html_bodies(call, [message], _MAX_CHARACTERS, "exact source")
     if not (message.root.truncated or any(body.cut or len(body.text) >= _MAX_CHARACTERS for body in (text, html))):
         return {"text": text.text, "html": html.text}
     if whole:
