@@ -9,7 +9,7 @@ x-gateway: &gateway
   tmpfs: [/tmp]
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
-  stop_grace_period: 3m  # calls in flight, and then a send that outlives its call
+  stop_grace_period: 8m  # the longest that a send to a slow server, and its Sent copy, can take
   depends_on: [valkey]
   environment:
     IMAP_HOST: ${IMAP_HOST:?}

@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from tests.company.nginx import DEPLOY
 from tests.company.support import REJECTED, at_once, change_secrets, send, with_password
 from tests.support.gateway import ALLOW_ALL
 
@@ -102,3 +103,9 @@ def test_a_server_that_hangs_up_on_wrong_passwords_is_no_way_to_guess(proxied, u
         wire.cut(b"AUTHENTICATE")
     codes = at_once(lambda number: with_password(client, f"guess {number}").call("list_folders").code, range(8))
     assert "SERVER_BUSY" in codes and wire.sent.count(b"AUTHENTICATE") == 5
+
+
+def test_dovecot_works_with_the_documented_settings(proxied, dovecot, new_user):
+    page = (DEPLOY.parent / "login-guard.md").read_text()
+    settings = re.search(r"```\n(#.*?login_trusted_networks.*?)```", page, re.S)[1].replace("192.0.2.10", "127.0.0.1")
+    assert proxied(new_user(imap=dovecot(config=settings)), "192.0.2.11").call("list_folders").code is None
