@@ -20,4 +20,5 @@ def check(data):
 
 
 def _is_seen(letter):
-    return unicodedata.bidirectional(letter) != "BN" and letter not in UNSEEN
+    is_zero_width = (unicodedata.category(letter), unicodedata.bidirectional(letter)) == ("Cf", "BN")
+    return not is_zero_width and letter not in UNSEEN
