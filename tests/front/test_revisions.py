@@ -50,6 +50,7 @@ def test_a_revision_is_agreed_and_lists_tools_without_a_login(connect, revision)
         agreed = request(client, revision, "initialize", protocolVersion=revision, capabilities={}, clientInfo=ABOUT)
         assert agreed.result["protocolVersion"] == revision
     assert names(request(client, revision, "tools/list")) == ALL
+    assert request(client, revision, "resources/templates/list").result["resourceTemplates"] == []
 
 
 @pytest.mark.parametrize("revision", REVISIONS)

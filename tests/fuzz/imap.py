@@ -1,5 +1,7 @@
 """Whatever a server sends is framed alike however it is cut, and is then read without an exception."""
 
+from datetime import datetime
+
 from gateway.content import parts
 from gateway.imap.bodystructure import to_part
 from gateway.imap.encode import decode_folder
@@ -55,7 +57,7 @@ def _read_row(row):
     assert row.uid >= 0 and row.size >= 0 and isinstance(row.flags, frozenset)
     assert isinstance(row.section("1"), bytes | None)
     if arrived := row.arrived:
-        assert arrived.astimezone().timestamp() == arrived.timestamp()
+        assert arrived.timestamp() == datetime.fromisoformat(arrived.isoformat()).timestamp()
     root = to_part(row.structure)
     leaves = list(parts.leaves(root))
     assert len({leaf.section for leaf in leaves}) == len(leaves) <= parts.MAX_PARTS
