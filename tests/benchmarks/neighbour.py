@@ -42,7 +42,8 @@ def _compare(bench, route, huge):
         return lambda: expect(client.call("read_message", uid=MAILBOX.note), lambda answer: LAST_WORDS in answer.text)
 
     readers = [reader() for _ in range(READERS)]
-    side_by_side(lambda call: call(), readers)
+    # Warm up first: cold calls would raise the idle p99, and so flatter the ratio.
+    side_by_side(lambda call: repeat_for(1, call), readers)
     idle = side_by_side(lambda call: repeat_for(seconds, call), readers)
     *busy, documents = side_by_side(lambda call: repeat_for(seconds, call), [*readers, open_document])
     gateway.stop()
