@@ -38,9 +38,7 @@ def search(session: Session, criteria: Sequence[Argument]) -> Answer[list[int]]:
 def sort_by_date(session: Session, criteria: Sequence[Argument]) -> Answer[list[int]]:
     """The matching UIDs, oldest Date header first; of two with the same, the lower UID first. Needs SORT."""
     options: list[Argument] = ["RETURN", ["ALL"]] if "ESORT" in session.capabilities else []
-    answer = session.send(
-        "UID SORT", *options, ["DATE"], "UTF-8", *(criteria or ["ALL"]), collect=("SORT", "ESEARCH")
-    )
+    answer = session.send("UID SORT", *options, ["DATE"], "UTF-8", *(criteria or ["ALL"]), collect=("SORT", "ESEARCH"))
 
     async def read() -> list[int]:
         return await _uids(await answer)

@@ -10,7 +10,7 @@ from gateway.errors import Code, GatewayError
 from gateway.imap.session import Answer, Session
 from gateway.mailbox.folders import Folders, list_folders
 from gateway.mailbox.services import Services
-from gateway.mailbox.sessions import Lease
+from gateway.mailbox.sessions.leases import Lease
 from gateway.policy.audit import Record
 from gateway.policy.rates import Kind
 from gateway.policy.rights import Rights

@@ -5,7 +5,7 @@ from typing import Any
 
 from gateway.accounts.configured import Accounts
 from gateway.content.workers import Workers
-from gateway.mailbox.sessions import Sessions
+from gateway.mailbox.sessions.leases import Sessions
 from gateway.net.network import Network
 from gateway.policy.audit import Audit
 from gateway.policy.guard import Guard

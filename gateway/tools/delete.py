@@ -3,8 +3,8 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from gateway.mailbox import folder_changes, organize
 from gateway.mailbox.call import Call
+from gateway.mailbox.tidying import folders, messages
 from gateway.tools.arguments import Arguments, Line, Uid, Uids
 from gateway.tools.framing import Result
 from gateway.tools.organize import MAX_UIDS
@@ -32,10 +32,10 @@ class Delete(Arguments):
 
 async def run(call: Call, arguments: Delete) -> Result:
     if arguments.expect_messages is not None:
-        name = await folder_changes.delete(call, arguments.folder or "INBOX", arguments.expect_messages)
+        name = await folders.delete(call, arguments.folder or "INBOX", arguments.expect_messages)
         return Result({"deleted_folder": name})
-    selection = organize.Selection(arguments.folder, arguments.uidvalidity or 0, arguments.uids or [])
-    return Result(asdict(await organize.erase(call, selection)))
+    selection = messages.Selection(arguments.folder, arguments.uidvalidity or 0, arguments.uids or [])
+    return Result(asdict(await messages.erase(call, selection)))
 
 
 TOOL = Tool(

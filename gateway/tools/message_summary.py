@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from gateway.content.headers import Person
 from gateway.content.parts import Part
-from gateway.mailbox.read import Reading
+from gateway.mailbox.reading.read import Reading
 from gateway.tools.framing import to_json
 from gateway.tools.shortening import list_people, shorten
 

@@ -4,8 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from gateway.mailbox import folder_changes, organize
 from gateway.mailbox.call import Call
+from gateway.mailbox.tidying import folders, messages
 from gateway.tools.arguments import AnyCase, Arguments, Line, Uid, Uids, as_list
 from gateway.tools.framing import Result
 from gateway.tools.tool import DESTROYS, Tool
@@ -72,19 +72,19 @@ class Organize(Arguments):
 
 
 async def run(call: Call, arguments: Organize) -> Result:
-    selection = organize.Selection(arguments.folder, arguments.uidvalidity or 0, arguments.uids)
+    selection = messages.Selection(arguments.folder, arguments.uidvalidity or 0, arguments.uids)
     match arguments.action:
         case "create_folder":
-            return Result({"created": await folder_changes.create(call, arguments.destination or arguments.folder)})
+            return Result({"created": await folders.create(call, arguments.destination or arguments.folder)})
         case "rename_folder":
-            old, new = await folder_changes.rename(call, arguments.folder, arguments.destination)
+            old, new = await folders.rename(call, arguments.folder, arguments.destination)
             return Result({"renamed": new, "undo": [{"action": "rename_folder", "folder": new, "destination": old}]})
         case "flag":
-            outcome = await organize.flag(call, selection, arguments.add, arguments.remove)
+            outcome = await messages.flag(call, selection, arguments.add, arguments.remove)
         case "copy":
-            outcome = await organize.copy(call, selection, arguments.destination)
+            outcome = await messages.copy(call, selection, arguments.destination)
         case _:
-            outcome = await organize.move(call, selection, arguments.destination, role=arguments.action)
+            outcome = await messages.move(call, selection, arguments.destination, role=arguments.action)
     return Result(asdict(outcome))
 
 

@@ -8,8 +8,8 @@ from pydantic import Field
 from gateway.content.parts import Part
 from gateway.errors import Code, GatewayError
 from gateway.mailbox.call import Call
-from gateway.mailbox.message import Message, open_message, parser_of, part_bytes, part_data
-from gateway.mailbox.message_files import attachment_at
+from gateway.mailbox.reading.attachments import attachment_at
+from gateway.mailbox.reading.message import Message, open_message, parser_of, part_bytes, part_data
 from gateway.tools.arguments import AnyCase, Arguments, Line, Uid
 from gateway.tools.framing import Picture, Result
 from gateway.tools.message_summary import describe_attachment

@@ -8,9 +8,9 @@ from pydantic import Field, model_validator
 from gateway.content.pages import pages
 from gateway.errors import Code, GatewayError
 from gateway.mailbox.call import Call
-from gateway.mailbox.message import load_messages, open_messages, parser_of
-from gateway.mailbox.read import Format, Reading, mark_read, read
-from gateway.mailbox.thread import find_thread
+from gateway.mailbox.reading.message import load_messages, open_messages, parser_of
+from gateway.mailbox.reading.read import Format, Reading, mark_read, read
+from gateway.mailbox.search.thread import find_thread
 from gateway.tools.arguments import AnyCase, Arguments, Line, Uid, Uids
 from gateway.tools.framing import FRAME_SIZE, Result, to_json
 from gateway.tools.message_summary import summarize

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from gateway.accounts.login import mailbox_key
 from gateway.mailbox.call import Call
-from gateway.mailbox.message_body import previews
+from gateway.mailbox.reading.bodies import previews
 from gateway.mailbox.search import scope
 from gateway.mailbox.search.cursor import Cursor
 from gateway.mailbox.search.find import Page, find

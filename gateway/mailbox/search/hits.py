@@ -9,8 +9,8 @@ from gateway.content.headers import Headers
 from gateway.imap.bodystructure import to_part
 from gateway.imap.fetch import Row, header_fields, peek
 from gateway.imap.session import Session
-from gateway.mailbox.message import Message
 from gateway.mailbox.opening import Opened, fetch_in
+from gateway.mailbox.reading.message import Message
 
 _MAX_HEADER_BYTES = 32 * 1024
 

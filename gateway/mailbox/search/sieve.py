@@ -12,8 +12,8 @@ from gateway.content.headers import show_person
 from gateway.content.parts import Part, has_attachments
 from gateway.imap.session import Session
 from gateway.mailbox.call import Call
-from gateway.mailbox.message import Message, Want, load_parts, parser_of
-from gateway.mailbox.message_body import bodies
+from gateway.mailbox.reading.bodies import bodies
+from gateway.mailbox.reading.message import Message, Want, load_parts, parser_of
 from gateway.mailbox.search.hits import AttachmentMatch, Hit
 from gateway.mailbox.search.query import Query, contains
 

@@ -12,8 +12,8 @@ from gateway.content.compose.mime import Attachment, content_ids_in
 from gateway.content.parts import Part
 from gateway.errors import Code, GatewayError
 from gateway.mailbox.call import Call
-from gateway.mailbox.message import Message, open_message
-from gateway.mailbox.message_files import attachment_at
+from gateway.mailbox.reading.attachments import attachment_at
+from gateway.mailbox.reading.message import Message, open_message
 from gateway.mailbox.writing.request import FileRequest, Request
 from gateway.mailbox.writing.sources import attachments_of, content_id_of, least_size
 

@@ -11,9 +11,9 @@ from gateway.imap.fetch import fetch, header_fields, peek
 from gateway.imap.listing import Listed
 from gateway.imap.search import search
 from gateway.mailbox.call import Call
-from gateway.mailbox.message import Message
-from gateway.mailbox.moving import erase, move
 from gateway.mailbox.opening import open_folder, visit
+from gateway.mailbox.reading.message import Message
+from gateway.mailbox.tidying.moving import erase, move
 from gateway.mailbox.writing.outgoing import Plan
 from gateway.mailbox.writing.request import Request
 from gateway.policy.ledger import Receipt

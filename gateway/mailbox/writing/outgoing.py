@@ -18,7 +18,7 @@ from gateway.content.compose.mime import Attachment
 from gateway.content.parts import calendar_part
 from gateway.errors import Code, GatewayError
 from gateway.mailbox.call import Call
-from gateway.mailbox.message import Message, open_message, parser_of
+from gateway.mailbox.reading.message import Message, open_message, parser_of
 from gateway.mailbox.writing import addressing, sources
 from gateway.mailbox.writing.files import Allowance, Files, gather
 from gateway.mailbox.writing.request import Addresses, Request

@@ -9,8 +9,8 @@ from gateway.content.headers import MAX_HEADER_BYTES, header_end
 from gateway.content.parts import Part
 from gateway.errors import Code, GatewayError
 from gateway.mailbox.call import Call
-from gateway.mailbox.message import Message, Want, load_parts, open_message, part_bytes, raw_message
-from gateway.mailbox.message_body import bodies, html_bodies
+from gateway.mailbox.reading.bodies import bodies, html_bodies
+from gateway.mailbox.reading.message import Message, Want, load_parts, open_message, part_bytes, raw_message
 
 _MAX_CHARACTERS = 2_000_000
 _CONTENT_FIELDS = ("Content-Type", "Content-Transfer-Encoding", "Content-Disposition", "Content-Language")

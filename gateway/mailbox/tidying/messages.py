@@ -8,10 +8,10 @@ from gateway.errors import Code, GatewayError
 from gateway.imap import changes
 from gateway.imap.fetch import Row, fetch
 from gateway.imap.listing import Listed
-from gateway.mailbox import moving
 from gateway.mailbox.call import Call
 from gateway.mailbox.folders import ensure_role
 from gateway.mailbox.opening import Opened, open_with
+from gateway.mailbox.tidying import moving
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from gateway.content.body import Body
 from gateway.content.parts import Part, is_opaque_signed
 from gateway.errors import Code, GatewayError
 from gateway.mailbox.call import Call
-from gateway.mailbox.message import Message, parser_of, part_data
+from gateway.mailbox.reading.message import Message, parser_of, part_data
 
 
 def wrapper_of(message: Message) -> Part | None:

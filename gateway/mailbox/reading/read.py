@@ -12,10 +12,10 @@ from gateway.content.warnings import header_warnings, hidden_text_warning
 from gateway.errors import Code, GatewayError
 from gateway.imap.changes import store
 from gateway.mailbox.call import Call
-from gateway.mailbox.message import Message, Want, load_parts, parser_of
-from gateway.mailbox.message_body import bodies, html_bodies
-from gateway.mailbox.message_files import unwrap, wrapper_of
 from gateway.mailbox.opening import open_folder
+from gateway.mailbox.reading.attachments import unwrap, wrapper_of
+from gateway.mailbox.reading.bodies import bodies, html_bodies
+from gateway.mailbox.reading.message import Message, Want, load_parts, parser_of
 
 Format = Literal["text", "html", "headers"]
 

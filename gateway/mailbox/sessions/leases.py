@@ -14,8 +14,8 @@ from gateway.accounts.login import Login, mailbox_key
 from gateway.errors import Cause, GatewayError
 from gateway.imap.connect import connect, log_in
 from gateway.imap.session import Session
-from gateway.mailbox.kept import Kept, KeptSessions
-from gateway.mailbox.spares import Spares
+from gateway.mailbox.sessions.kept import Kept, KeptSessions
+from gateway.mailbox.sessions.spares import Spares
 from gateway.net.network import Network
 from gateway.policy.guard import Guard
 from gateway.policy.guesses import Attempt

@@ -6,7 +6,7 @@ from dataclasses import replace
 from gateway.content.body import LONGEST_STUB, Body, Form, is_stub, join_bodies
 from gateway.content.parts import Part, body_parts
 from gateway.mailbox.call import Call
-from gateway.mailbox.message import Message, Want, load_parts, parser_of
+from gateway.mailbox.reading.message import Message, Want, load_parts, parser_of
 
 _MAX_BODY_PARTS = 100
 _MAX_PREVIEW_PARTS = 3

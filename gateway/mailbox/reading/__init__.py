@@ -1,0 +1,1 @@
+"""Loading messages, their bodies and their attachments."""

@@ -1,0 +1,1 @@
+"""Where logged-in IMAP sessions come from."""

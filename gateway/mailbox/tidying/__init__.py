@@ -1,0 +1,1 @@
+"""Moving, flagging and erasing messages, and changing folders."""
