@@ -70,9 +70,6 @@ def build_server(services: Services) -> Server[Any]:
         """Clients ask this of any server that has resources."""
         return types.ListResourceTemplatesResult(resource_templates=[])
 
-    async def on_list_resource_templates(*_: object) -> types.ListResourceTemplatesResult:
-        return types.ListResourceTemplatesResult(resource_templates=[])
-
     async def on_read_resource(context: Context, params: types.ReadResourceRequestParams) -> types.ReadResourceResult:
         caller = caller_of(context)
         try:
@@ -92,7 +89,6 @@ def build_server(services: Services) -> Server[Any]:
         on_list_tools=on_list_tools,
         on_call_tool=on_call_tool,
         on_list_resources=on_list_resources,
-        on_list_resource_templates=on_list_resource_templates,
         on_list_resource_templates=on_list_resource_templates,
         on_read_resource=on_read_resource,
     )
