@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -9,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from gateway.errors import Code, GatewayError
 
 _MAX_PROBLEMS = 5
+_BLANKS: tuple[object, ...] = ("", 0, [])
 
 
 class Arguments(BaseModel):
@@ -26,6 +28,10 @@ class Arguments(BaseModel):
     def names(cls) -> list[str]:
         return [field.alias or name for name, field in cls.model_fields.items()]
 
+    @classmethod
+    def optional_names(cls) -> list[str]:
+        return [field.alias or name for name, field in cls.model_fields.items() if not field.is_required()]
+
     @property
     def writes(self) -> bool:
         """Whether this call changes anything. One that does not may be retried."""
@@ -39,7 +45,12 @@ def parse_arguments(model: type[A], given: dict[str, Any]) -> A:
     try:
         return model.model_validate(given)
     except ValidationError as invalid:
-        errors = invalid.errors(include_input=False)[:_MAX_PROBLEMS]
+        errors = invalid.errors(include_input=False)
+    # Some models fill in every argument, with a blank for those that they do not mean.
+    refused = {error["loc"][0] for error in errors if error["loc"]}
+    if blank := {name for name in model.optional_names() if name in refused and given[name] in _BLANKS}:
+        return parse_arguments(model, {name: value for name, value in given.items() if name not in blank})
+    errors = errors[:_MAX_PROBLEMS]
     problems = []
     for error in errors:
         name = ".".join(str(step)[:40] for step in error["loc"])
@@ -51,12 +62,12 @@ def parse_arguments(model: type[A], given: dict[str, Any]) -> A:
 
 
 def as_list(value: Any) -> Any:
-    """Take one item for a list, and a list that was sent as JSON text."""
-    if isinstance(value, str) and value.lstrip().startswith("["):
-        try:
-            return json.loads(value)
-        except (ValueError, RecursionError):
-            pass
+    """Take one item for a list, no text for an empty one, and either sent as JSON text."""
+    if value == "":
+        return []
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        with suppress(ValueError, RecursionError):
+            value = json.loads(value)
     return value if isinstance(value, list) else [value]
 
 
@@ -70,13 +81,17 @@ def _one_line(text: str) -> str:
     return text
 
 
-def _not_a_switch(value: Any) -> Any:
+def _one_number(value: Any) -> Any:
+    if isinstance(value, list) and len(value) == 1:
+        value = value[0]
     if isinstance(value, bool):
         raise ValueError("must be a number")
+    if isinstance(value, str) and "@" in value:
+        raise ValueError("must be the number that search returns, not a Message-ID")
     return value
 
 
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 Line = Annotated[str, Field(max_length=1000), AfterValidator(_one_line)]
-Uid = Annotated[int, Field(ge=1, lt=2**32), BeforeValidator(_not_a_switch)]
+Uid = Annotated[int, Field(ge=1, lt=2**32), BeforeValidator(_one_number)]
 Uids = Annotated[list[Uid], BeforeValidator(_uid_list), AfterValidator(lambda uids: list(dict.fromkeys(uids)))]
