@@ -1,6 +1,7 @@
 """The `mail-gateway` command. A subcommand's module is imported only when it runs, so start-up stays quick."""
 
 import importlib
+import sys
 from typing import Any
 
 import click
@@ -32,6 +33,8 @@ class _LazyGroup(click.Group):
             formatter.write_dl([(name, summary) for name, (_, summary) in _COMMANDS.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
+        if sys.platform == "win32":
+            raise click.ClickException("mail-gateway needs Linux or macOS. On Windows, install and run it in WSL.")
         try:
             return super().invoke(ctx)
         except (ConfigError, GatewayError) as error:

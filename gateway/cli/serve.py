@@ -1,6 +1,5 @@
 """`mail-gateway serve`."""
 
-import asyncio
 import secrets
 import sys
 from dataclasses import replace
@@ -14,8 +13,6 @@ from gateway.logs import configure_logs
 from gateway.secret import Secret
 from gateway.settings.load import load_settings
 from gateway.settings.model import Settings
-
-_LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 @click.command()
@@ -36,14 +33,12 @@ def serve(**options: Any) -> None:
 def _serve_stdio(settings: Settings) -> None:
     if not settings.has_configured_login:
         raise ConfigError("--stdio has no headers, so it needs a login: MAIL_USER and MAIL_PASSWORD, or --accounts.")
+    import uvloop
+
     from gateway.front.stdio import serve_stdio
     from gateway.mailbox.services import Services
 
-    try:
-        from uvloop import run
-    except ImportError:  # it has no build for Windows
-        run = asyncio.run  # type: ignore[assignment]
-    run(serve_stdio(Services(settings)))
+    uvloop.run(serve_stdio(Services(settings)))
 
 
 def _serve_http(settings: Settings) -> None:
@@ -62,8 +57,7 @@ def _with_own_token(settings: Settings) -> Settings:
             "`openssl rand -hex 24` makes one), or use --stdio."
         )
     token = secrets.token_urlsafe(24)
-    # The printed line must work: a client cannot dial a wildcard address, and the Host check must know the name.
-    address = str(settings.bind._replace(host=_LOOPBACK_FOR.get(settings.bind.host, settings.bind.host)))
+    address = str(settings.bind.dialled)  # the Host check must know it too, or the printed line would not work
     click.echo(
         "MCP_AUTH_TOKEN is not set, so this run has a token of its own. Connect with:\n\n"
         f'  claude mcp add --transport http mail http://{address}/mcp --header "Authorization: Bearer {token}"\n',

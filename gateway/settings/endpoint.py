@@ -25,7 +25,7 @@ class Endpoint:
     ca_file: Path | None = None  # trusted for this server, besides the system's store and --ca-file
 
     def __str__(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+        return f"{in_url(self.host)}:{self.port}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +88,10 @@ def split_host_port(text: str) -> tuple[str, int | None]:
     if colon and (":" not in host or host.endswith("]")):
         return parse_host(host), parse_port(port)
     return parse_host(text), None
+
+
+def in_url(host: str) -> str:
+    return f"[{host}]" if ":" in host else host
 
 
 def is_loopback(host: str) -> bool:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 
 from gateway.address import AllowList
-from gateway.settings.endpoint import split_host_port
+from gateway.settings.endpoint import in_url, split_host_port
 
 IpNetwork = ipaddress.IPv4Network | ipaddress.IPv6Network
 
@@ -18,7 +18,12 @@ class Listen(NamedTuple):
     port: int
 
     def __str__(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+        return f"{in_url(self.host)}:{self.port}"
+
+    @property
+    def dialled(self) -> "Listen":
+        """Where a client on this machine connects, since it cannot dial a wildcard address."""
+        return self._replace(host={"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host))
 
 
 class HostRule(NamedTuple):
@@ -63,7 +68,7 @@ def _host_rule(text: str) -> HostRule:
 
 def _public_host(text: str) -> str:
     host, _ = split_host_port(re.sub(r"(?i)^https?://", "", text).partition("/")[0])
-    return f"[{host}]" if ":" in host else host
+    return in_url(host)
 
 
 def _existing(path: Path) -> Path:

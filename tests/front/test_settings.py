@@ -1,5 +1,9 @@
-import pytest
+from types import SimpleNamespace
 
+import pytest
+from click.testing import CliRunner
+
+import gateway.cli.main
 from gateway.errors import ConfigError
 from gateway.settings.load import load_settings
 from tests.support.gateway import run_command
@@ -93,3 +97,11 @@ def test_the_command_stops_with_one_message(flags, env, named):
     assert done.returncode == 1
     assert named in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_windows_is_pointed_to_wsl(monkeypatch):
+    monkeypatch.setattr(gateway.cli.main, "sys", SimpleNamespace(platform="win32"))
+    done = CliRunner().invoke(gateway.cli.main.main, ["serve"])
+    assert done.exit_code == 1
+    assert "WSL" in done.output
+    assert len(done.output.splitlines()) == 1

@@ -47,9 +47,7 @@ def _over_http(settings: Settings) -> ClientSetup:
         headers = {"X-Mail-User": "${MAIL_USER}", "X-Mail-Password": "${MAIL_PASSWORD}"}
         if environment.gate_token:
             headers["Authorization"] = "Bearer ${MAIL_GATE_TOKEN}"
-    everywhere = settings.bind.host in ("0.0.0.0", "::")
-    address = settings.bind._replace(host="localhost") if everywhere else settings.bind
-    url = f"https://{settings.public_host[0]}/mcp" if settings.public_host else f"http://{address}/mcp"
+    url = f"https://{settings.public_host[0]}/mcp" if settings.public_host else f"http://{settings.bind.dialled}/mcp"
     options = [["--header", f"{name}: {value}"] for name, value in headers.items()]
     return ClientSetup(
         "Start `mail-gateway serve` with these settings first.",
