@@ -60,10 +60,11 @@ def header_end(message: bytes, start: int = 0) -> int | None:
 class Headers:
     """The header block at the start of `raw`. Names match in any case; a repeated field gives its topmost value."""
 
-    __slots__ = ("_fields", "_written")
+    __slots__ = ("_fields", "_written", "size")
 
     def __init__(self, raw: bytes) -> None:
-        self._written: list[tuple[bytes, bytes]] = _FIELD.findall(raw, 0, header_end(raw) or MAX_HEADER_BYTES)
+        self.size = header_end(raw) or min(len(raw), MAX_HEADER_BYTES)
+        self._written: list[tuple[bytes, bytes]] = _FIELD.findall(raw, 0, self.size)
         self._fields = [(name.lower(), value) for name, value in self._written]
 
     def raw(self, name: str) -> bytes:

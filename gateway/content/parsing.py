@@ -3,7 +3,6 @@
 Each method takes a part with its bytes as they were sent, still transfer-encoded.
 """
 
-import asyncio
 from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from typing import Any
 from gateway.content.body import Body, Form, part_text
 from gateway.content.documents.reading import Excerpt, Findings
 from gateway.content.html.stylesheet import NotQuick
+from gateway.content.pacing import pace
 from gateway.content.pages import Page, conversation_pages
 from gateway.content.parts import Part
 from gateway.content.transfer import decode_transfer
@@ -35,7 +35,7 @@ class Parser:
         for index, (part, data) in enumerate(parts):
             if body := _quick_body(part, data, form):
                 done[index] = body
-                await asyncio.sleep(0)
+            await pace()
         if slow := {index: pair for index, pair in enumerate(parts) if index not in done}:
             joined = b"".join(data for _, data in slow.values())
             listed = [(_fields(part), len(data)) for part, data in slow.values()]

@@ -100,8 +100,15 @@ def attachments(root: Part) -> list[Part]:
 
 
 def has_attachments(root: Part) -> bool:
-    """Whether a person would see a paper clip: logos, signatures and an invitation's own data don't count."""
-    return _has_files(root, related=False)
+    return any(paper_clips(root))
+
+
+def paper_clips(part: Part, *, related: bool = False) -> Iterator[Part]:
+    """What a person would call attached: logos, signatures and an invitation's own data don't count."""
+    for child in part.children:
+        yield from paper_clips(child, related=related or part.content_type == "multipart/related")
+    if not part.is_multipart and _is_file(part, related):
+        yield part
 
 
 def calendar_part(root: Part) -> Part | None:
@@ -141,10 +148,7 @@ def _body_parts(part: Part, html: bool) -> list[Part]:
     return [leaf for parts in found for leaf in parts]
 
 
-def _has_files(part: Part, related: bool) -> bool:
-    if part.is_multipart:
-        related = related or part.content_type == "multipart/related"
-        return any(_has_files(child, related) for child in part.children)
+def _is_file(part: Part, related: bool) -> bool:
     kind = part.content_type
     if _is_body_text(part) or kind in _SIGNATURE_TYPES or kind in _OTHER_RENDERINGS or kind in _PKCS7_TYPES:
         return False

@@ -21,6 +21,7 @@ _ATTRIBUTION = re.compile(
 _FROM_FIELD = re.compile(r"\*?(?:From|Von|De|Da|Van) ?:")
 _MARK = "[quoted text removed]"
 _CONTEXT_LINES = 3
+_SHORTEST_SURE_QUOTE = 16  # letters
 _LONGEST_INTRODUCTION = 300
 _MAX_SEEN = 60_000
 _MAX_LINES = 2000
@@ -35,7 +36,7 @@ class QuoteRemover:
     def strip(self, text: str) -> str:
         lines = text.split("\n", _MAX_LINES)
         history = _history_start(lines)
-        repeated = [self._is_repeated(line, number >= history) for number, line in enumerate(lines[:_MAX_LINES])]
+        repeated = self._repeated(lines[:_MAX_LINES], history)
         repeated += [False] * (len(lines) - len(repeated))
         end = _trailing_quote_start(lines, repeated, history)
         kept: list[str] = []
@@ -51,8 +52,19 @@ class QuoteRemover:
         self._seen = (self._seen + _letters(shown))[-_MAX_SEEN:]
         return shown
 
-    def _is_repeated(self, line: str, in_history: bool) -> bool:
-        return (in_history or line.startswith(">")) and _letters(line) in self._seen
+    def _repeated(self, lines: list[str], history: int) -> list[bool]:
+        letters = [_letters(line) for line in lines]
+        said = ["", *filter(None, letters), ""]
+        repeated, position = [], 0
+        for number, (line, own) in enumerate(zip(lines, letters, strict=True)):
+            position += bool(own)
+            phrases = [own]
+            if not line.startswith(">") and 0 < len(own) < _SHORTEST_SURE_QUOTE:
+                # An answer such as "No", typed into an unmarked quote, occurs in almost any earlier text.
+                phrases = [pair for pair in (said[position - 1] + own, own + said[position + 1]) if pair != own]
+            quoted = number >= history or line.startswith(">")
+            repeated.append(quoted and any(phrase in self._seen for phrase in phrases))
+        return repeated
 
 
 def _trailing_quote_start(lines: list[str], repeated: list[bool], history: int) -> int:

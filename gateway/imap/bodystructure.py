@@ -30,6 +30,7 @@ class _Builder:
         count = next((index for index, field in enumerate(fields) if not isinstance(field, list)), len(fields))
         subtype, parameters = [*fields[count : count + 2], None, None][:2]
         part = Part(section, f"multipart/{_word(subtype) or 'mixed'}", _parameters(parameters))
+        self.truncated = self.truncated or count == len(fields)  # it was too long to receive to its end
         prefix = f"{section}." if section else ""
         for index in range(count):
             if depth >= MAX_DEPTH or self.count >= MAX_PARTS:

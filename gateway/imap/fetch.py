@@ -1,18 +1,17 @@
 """FETCH. Only peeking forms are offered, so fetching never marks a message read."""
 
-import asyncio
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
+from gateway.content.pacing import paced
 from gateway.imap.encode import uid_sets
 from gateway.imap.responses import Response, Value, number, pairs, words
 from gateway.imap.session import Answer, Reply, Session
 
 _SECTION = re.compile(r"BODY\[([^ \]]*)[^\]]*\](?:<(\d{1,19})>)?")
-_PARSE_PER_TURN = 32 * 1024  # bytes of response text: a few milliseconds
 
 
 @dataclass(slots=True)
@@ -21,6 +20,7 @@ class Row:
 
     sequence: int
     items: dict[str, Value] = field(default_factory=dict)
+    length: int = 0  # of what the server sent, in bytes
 
     @property
     def uid(self) -> int:
@@ -88,27 +88,20 @@ def fetch_positions(session: Session, first: int, last: int, *items: str) -> Ans
 
 async def _rows(answers: Sequence[Answer[Reply]], items: Sequence[str]) -> list[Row]:
     rows: dict[int, Row] = {}
-    parsed = 0
     for answer in answers:
         reply = await answer
         # NO with rows means that some messages were erased meanwhile, or are damaged: the others still count.
         if reply.throttled or not (reply.data or reply.status.code[0] == "EXPUNGEISSUED"):
             reply.require("fetch the mail")
         for response in reply.data:
-            parsed += len(response.text)
-            if len(response.text) > _PARSE_PER_TURN:
-                found = await asyncio.to_thread(_items, response)
-            else:
-                found = _items(response)
+            found = await paced(len(response.text), _items, response)
             # A server may split one message's items over several responses, and name the UID in only one.
-            row = Row(response.number, found)
+            row = Row(response.number, found, len(response.text) + sum(map(len, response.literals)))
             if earlier := rows.get(row.uid) if row.uid else _latest(rows, response.number):
                 earlier.items.update(found)
+                earlier.length += row.length
             elif row.uid:
                 rows[row.uid] = row
-            if parsed > _PARSE_PER_TURN:
-                parsed = 0
-                await asyncio.sleep(0)
     # Another client's flag change arrives as a row too, with nothing else in it.
     asked_for_more = any(item != "FLAGS" for item in items)
     return [row for row in rows.values() if not asked_for_more or row.items.keys() - {"UID", "FLAGS", "MODSEQ"}]

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from gateway.content.pacing import pace
 from gateway.imap.encode import Argument, decode_folder
 from gateway.imap.responses import Response, Value, number, pairs, words
 from gateway.imap.session import Answer, Session
@@ -41,9 +42,10 @@ def list_all(session: Session, *, counts: bool = False) -> Answer[list[Listed]]:
 
     async def read() -> list[Listed]:
         data = (await answer).require("list the folders").data
-        counted = _counts(data)
+        counted = await _counts(data)
         folders = {}
         for response in data:
+            await pace()
             if response.kind == "LIST" and len(response.values) >= 3 and (wire := _name(response.values[2])):
                 attributes, delimiter = words(response.values[0]), _text(response.values[1])
                 folders[wire] = Listed(wire, decode_folder(wire), delimiter, attributes, counted.get(wire))
@@ -57,7 +59,7 @@ def status(session: Session, folders: Iterable[bytes]) -> Answer[dict[bytes, Cou
     answers = [session.send("STATUS", folder, _COUNTED, collect=("STATUS",)) for folder in folders]
 
     async def read() -> dict[bytes, Counts]:
-        return _counts([response for answer in answers for response in (await answer).data])
+        return await _counts([response for answer in answers for response in (await answer).data])
 
     return Answer(read)
 
@@ -72,9 +74,10 @@ async def personal_prefix(session: Session) -> str | None:
     return None
 
 
-def _counts(responses: list[Response]) -> dict[bytes, Counts]:
+async def _counts(responses: list[Response]) -> dict[bytes, Counts]:
     counts = {}
     for response in responses:
+        await pace()
         if response.kind == "STATUS" and len(response.values) >= 2:
             items = pairs(response.values[1])
             counts[_name(response.values[0])] = Counts(*(number(items.get(name)) for name in _COUNTED))

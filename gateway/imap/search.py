@@ -1,16 +1,15 @@
 """SEARCH and SORT. A plain reply does not say whose it is, so keep to one search at a time in each open folder."""
 
-import asyncio
 from collections.abc import Sequence
 from datetime import date
 
+from gateway.content.pacing import paced
 from gateway.errors import Code, GatewayError
 from gateway.imap.encode import Argument
 from gateway.imap.responses import Response, expand_set, number, pairs, word
 from gateway.imap.session import Answer, Reply, Session
 
 _MAX_MATCHES = 2_000_000
-_PARSE_IN_THREAD = 64 * 1024
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 
 
@@ -59,9 +58,7 @@ async def _uids(reply: Reply) -> list[int]:
         if reply.throttled:
             raise
         raise SearchRefused(error.code, error.message, quoted=error.quoted) from None
-    if sum(len(response.text) for response in reply.data) > _PARSE_IN_THREAD:
-        return await asyncio.to_thread(_parse, reply.data)
-    return _parse(reply.data)
+    return await paced(sum(len(response.text) for response in reply.data), _parse, reply.data)
 
 
 def _parse(responses: list[Response]) -> list[int]:

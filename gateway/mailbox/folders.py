@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from gateway.content.clean import clean
+from gateway.content.pacing import paced
 from gateway.errors import Code, GatewayError
 from gateway.imap import changes, listing
 from gateway.imap.encode import encode_folder
@@ -46,12 +47,17 @@ class Folders:
             Code.FOLDER_NOT_FOUND,
             "There is no such folder. Use one of the nearest names, below, or call list_folders.",
             quoted="\n".join(names[key] for key in list(near)[:5]),
+            redact=False,
         )
 
     def is_under(self, role: str, name: str) -> bool:
         """Whether `name` is the folder with this role, or lies inside it."""
         top = self.roles.get(role)
         return top is not None and (name == top.name or name.startswith(top.name + (top.delimiter or "\0")))
+
+    def is_emptied(self, name: str) -> bool:
+        """Whether servers erase what lies in this folder after a while."""
+        return self.is_under("trash", name) or self.is_under("junk", name)
 
     def children_of(self, parent: Listed) -> list[Listed]:
         prefix = parent.name + parent.delimiter
@@ -76,7 +82,10 @@ def list_folders(session: Session, *, counts: bool = False) -> Answer[Folders]:
 
     async def read() -> Folders:
         nonlocal folders
-        folders = folders or Folders(await answer, labels=GMAIL in session.capabilities)
+        if folders is None:
+            listed = await answer
+            size = sum(len(folder.wire) for folder in listed)
+            folders = await paced(size, Folders, listed, labels=GMAIL in session.capabilities)
         return folders
 
     return Answer(read)

@@ -2,6 +2,7 @@ from typing import Any
 
 from pydantic import Field
 
+from gateway.content.pacing import paced
 from gateway.imap import listing
 from gateway.imap.listing import Listed
 from gateway.mailbox.call import Call
@@ -38,7 +39,9 @@ async def run(call: Call, arguments: ListFolders) -> Result:
         found = {
             "folders": rows,
             "uidvalidity": page.searched.folders[0].uidvalidity,
-            "newest_unread": [search_row(hit, name_folder=False, outgoing=False) for hit in page.hits],
+            "newest_unread": [
+                await paced(hit.headers.size, search_row, hit, name_folder=False, outgoing=False) for hit in page.hits
+            ],
         }
     accounts = call.services.accounts.ids if call.login.configured else ()
     about = {"account": call.login.account, "accounts": accounts if len(accounts) > 1 else None}

@@ -1,10 +1,10 @@
 """The `read_message` tool."""
 
-import asyncio
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
+from gateway.content.pacing import paced
 from gateway.content.pages import pages
 from gateway.errors import Code, GatewayError
 from gateway.mailbox.call import Call
@@ -84,9 +84,9 @@ async def _present(
     """Each message's entry and its page of text, within the size of one result."""
     entries, sizes = [], []
     for reading in readings:
-        entries.append(summarize(reading, _SUMMARIES_ROOM // len(readings)))
+        size = reading.message.headers.size + sum(len(part.name) for part in reading.attachments)
+        entries.append(await paced(size, summarize, reading, _SUMMARIES_ROOM // len(readings)))
         sizes.append(len(to_json(entries[-1])) + _ADDED_LATER)
-        await asyncio.sleep(0)
     while sum(sizes) + len(sizes) * FRAME_SIZE > _MAX_OVERHEAD:
         readings, entries, sizes = readings[1:], entries[1:], sizes[1:]
     room = room_for_text(arguments.max_chars, sum(sizes) + 1000, len(readings))

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from gateway.accounts.login import mailbox_key
+from gateway.content.pacing import paced
 from gateway.mailbox.call import Call
 from gateway.mailbox.reading.bodies import previews
 from gateway.mailbox.search import scope
@@ -105,11 +106,14 @@ async def _rows(call: Call, page: Page, preview: int) -> list[dict[str, Any]]:
         roles = (await call.folders(await call.imap())).roles
         outgoing = {roles[role].wire for role in ("sent", "drafts") if role in roles}
     everywhere = page.searched.single is None
-    rows = [search_row(hit, name_folder=everywhere, outgoing=hit.folder.wire in outgoing) for hit in page.hits]
+    rows = [
+        await paced(hit.headers.size, search_row, hit, name_folder=everywhere, outgoing=hit.folder.wire in outgoing)
+        for hit in page.hits
+    ]
     if preview:
         texts = await previews(call, [hit.message for hit in page.hits], preview)
         for row, hit, text in zip(rows, page.hits, texts, strict=True):
-            row |= triage(hit, text, call.login)
+            row |= await paced(hit.headers.size, triage, hit, text, call.login)
     return rows
 
 

@@ -118,3 +118,22 @@ def test_netease_wants_id_and_a_charset(through, user):
     client, server = through(user, {"^EXAMINE": examine}, rewrite_reply=announcing(b"ID"))
     assert subjects(client.call("search", subject="发票")) == ["发票"]
     assert any("SEARCH CHARSET UTF-8" in command for command in server.commands)
+
+
+def test_one_folder_that_refuses_a_search_leaves_the_others_searched(through, user):
+    user.append(message("Grüße"))
+    user.append(message("Grüße too"), "Archive")
+    opened = []
+
+    def refuse_in_archive(pattern):
+        def rewrite(command):
+            opened.extend(re.findall(rb"EXAMINE \"?(\w+)", command))
+            refused = opened[-1:] == [b"Archive"] and re.search(pattern, command)
+            return command.replace(b"SEARCH", b"SEARCH NONSENSE") if refused else command
+
+        return through(user, rewrite_command=rewrite)[0]
+
+    result = refuse_in_archive(b"SEARCH").call("search", folder="*", subject="Gr")
+    assert (subjects(result), "Archive" in result.data["skipped"]) == (["Grüße"], True)
+    result = refuse_in_archive(b"CHARSET").call("search", folder="*", subject="Grüße")
+    assert (subjects(result), "skipped" in result.data) == (["Grüße", "Grüße too"], False)

@@ -257,3 +257,27 @@ def test_round_trips_with_the_login(connect, user, relay, imap, arguments, trips
     assert connect(user.via(imap=wire)).call("search", **arguments).data["messages"]
     assert wire.round_trips <= trips + 1  # LOGOUT, which nobody waits for
     assert bool(arguments.keys() - {"preview"}) == (b"SEARCH" in wire.sent or b"SORT" in wire.sent)
+
+
+@on_dovecot
+def test_an_attachment_search_looks_inside_mail_and_says_what_it_left_closed(client, user):
+    inner = message("Inner", attachments=[("b.pdf", pdf(["Invoice 4711"]))])
+    user.append(message("Forward", attachments=[("a.eml", inner, "application/octet-stream")]))
+    user.append(message("Packed", attachments=[("a.7z", b"7z")]))
+    user.append(message("Scan", attachments=[("a.jpg", b"x")]))
+    result = client.call("search", attachment_text="4711")
+    assert subjects(result) == ["Forward"]
+    assert "in 2 message(s) were not searched" in result.data["skipped"]
+
+
+@on_dovecot
+def test_huge_structures_fail_no_search_and_no_reading(gateway, user):
+    part = b"--b\r\nContent-Description: %s\r\n\r\nText\r\n" % (b"d" * 900)
+    mail = b"Subject: Huge\r\nContent-Type: multipart/mixed; boundary=b\r\n\r\n%s--b--\r\n" % (part * 2000)
+    user.append(message("Usual"))
+    uids = [user.append(mail) for _ in range(3)]
+    client = gateway("--max-message-mb", "2").client(user)
+    assert subjects(client.call("search", preview=10)) == ["Huge", "Huge", "Huge", "Usual"]
+    result = client.call("read_message", uid=uids[0])
+    assert result.texts[0].startswith("Text")
+    assert "too many parts" in result.data["warnings"][0]

@@ -55,3 +55,15 @@ def test_a_server_that_cannot_search_headers(connect, user, scripted, imap):
     result = connect(user.via(imap=server)).call("read_message", uid=uid, thread=True)
     assert numbers(result) == [1, 2]
     assert "cannot search by reference" in result.data["skipped"]
+
+
+@pytest.mark.servers("dovecot")
+def test_a_short_answer_typed_into_an_unmarked_quote_stays(client, user):
+    question = "November is close, and the fair with it.\nDo you need a hotel room there?\n{}\nThanks\nAnn"
+    history = "See below.\n\nFrom: Ann\nSent: Monday\n\n"
+    uid = post(user, 1, question.format(""))
+    post(user, 2, history + question.format(""), in_reply_to="<1@example.org>")
+    post(user, 3, history + question.format("No"), in_reply_to="<1@example.org>")
+    _, unanswered, answered = client.call("read_message", uid=uid, thread=True).texts
+    assert "hotel" not in unanswered
+    assert "hotel room there?\nNo\n" in answered

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.imap.encode import Literal, decode_folder, encode, encode_folder, uid_sets
-from gateway.imap.framer import MAX_LINE, Framer, LineTooLong, NotImap, OverBudget
+from gateway.imap.framer import MAX_LINE, MAX_STRUCTURE, Framer, LineTooLong, NotImap, OverBudget
 from gateway.imap.responses import expand_set, parse_values
 
 PIECES = [
@@ -109,3 +109,25 @@ def test_bounds():
     with pytest.raises(OverBudget):
         frame(b"* OK\r\n" * 1000, budget=100_000)
     assert len(expand_set(b"1:4294967295", 10)) == 10
+
+
+@pytest.mark.parametrize("chunk", [997, 10**7])
+@pytest.mark.parametrize(
+    "value",
+    [
+        *(b'"%s"' % (b"x" * (MAX_STRUCTURE - short)) for short in range(0, 100, 3)),
+        b'"%s"' % (b"BODY[] {3}" * 100_000),
+        b"{600000}\r\n" + b"* 9 BYE \r\n" * 60_000,
+        b" ".join([b"{1000}\r\n" + b"BODY[] {\r\n" * 100] * 600),
+    ],
+    ids=len,
+)
+def test_an_overlong_structure_is_cut_and_all_else_arrives(value, chunk):
+    stream = b"* 1 FETCH (UID 7 BODYSTRUCTURE ((%s)) BODY[1]<0> {9}\r\n* 9 BYE\r\n)\r\n* 2 EXISTS\r\n" % value
+    framer = Framer(2 * MAX_STRUCTURE)
+    responses = [found for at in range(0, len(stream), chunk) for _, found in framer.feed(stream[at : at + chunk])]
+    *fetched, last = responses
+    assert ({(found.number, found.kind) for found in fetched}, last.kind) == ({(1, "FETCH")}, "EXISTS")
+    assert fetched[0].values[0][:2] == [b"UID", b"7"]
+    assert fetched[-1].values[0][-2:] == [b"BODY[1]<0>", b"* 9 BYE\r\n"]
+    assert framer.empty

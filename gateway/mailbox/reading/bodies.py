@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gateway.content.body import LONGEST_STUB, Body, Form, is_stub, join_bodies
+from gateway.content.pacing import pace
 from gateway.content.parts import Part, body_parts
 from gateway.mailbox.call import Call
 from gateway.mailbox.reading.message import Message, Want, load_parts, parser_of
@@ -19,15 +20,17 @@ _SPARE_TEXT_BYTES = 200_000
 
 async def bodies(call: Call, messages: Sequence[Message], characters: int, form: Form = "text") -> list[Body]:
     """Each body as a person would read it: at least its first `characters`, if it has that many."""
-    plain = [body_parts(message.root) for message in messages]
-    rivals = [_html_rival(message, own) for message, own in zip(messages, plain, strict=True)]
-    texts = await _convert(
-        call, [*zip(messages, plain, strict=True), *zip(messages, rivals, strict=True)], characters, form
-    )
-    return [
-        rival if is_stub(body.text, rival.text) else body
-        for body, rival in zip(texts[: len(messages)], texts[len(messages) :], strict=True)
-    ]
+    chosen: list[tuple[Message, list[Part]]] = []
+    for message in messages:
+        await pace()
+        plain = body_parts(message.root)
+        chosen += [(message, plain), (message, _html_rival(message, plain))]
+    texts = await _convert(call, chosen, characters, form)
+    found = []
+    for body, rival in zip(texts[::2], texts[1::2], strict=True):
+        await pace()
+        found.append(rival if is_stub(body.text, rival.text) else body)
+    return found
 
 
 async def html_bodies(call: Call, messages: Sequence[Message], characters: int, form: Form = "source") -> list[Body]:

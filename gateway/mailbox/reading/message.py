@@ -16,6 +16,7 @@ from gateway.accounts.login import mailbox_key
 from gateway.content import parts
 from gateway.content.headers import MAX_HEADER_BYTES, Headers, header_end
 from gateway.content.mime import file_name
+from gateway.content.pacing import pace, paced
 from gateway.content.parsing import Parser
 from gateway.content.parts import Part
 from gateway.content.sections import cut_sections
@@ -84,7 +85,7 @@ async def open_messages(call: Call, folder: str, uids: Sequence[int], uidvalidit
     """Open a folder by name or role, and load those of `uids` that are there. None at all is an error."""
     length = _piece_length(len(uids))
     opened, rows = await open_with(call, folder, uidvalidity, lambda session: fetch(session, uids, *_items(length)))
-    messages = [_message(opened, rows[uid], length) for uid in uids if uid in rows]
+    messages = [await _message(opened, rows[uid], length) for uid in uids if uid in rows]
     if not messages:
         raise _not_found()
     await _complete_headers(await call.imap(), messages, length)
@@ -103,7 +104,7 @@ async def load_messages(call: Call, places: Sequence[tuple[Opened, int]]) -> lis
         for folder in dict.fromkeys(folder for folder, _ in places)
     }
     rows = {folder: await answer for folder, answer in answers.items()}
-    messages = [_message(folder, rows[folder][uid], length) for folder, uid in places if uid in rows[folder]]
+    messages = [await _message(folder, rows[folder][uid], length) for folder, uid in places if uid in rows[folder]]
     await _complete_headers(session, messages, length)
     return messages
 
@@ -169,8 +170,9 @@ def _items(length: int) -> tuple[str, ...]:
     return "FLAGS", "RFC822.SIZE", "BODYSTRUCTURE", peek("", 0, length)
 
 
-def _message(folder: Opened, row: Row, length: int) -> Message:
-    root, piece = to_part(row.structure), row.section("") or b""
+async def _message(folder: Opened, row: Row, length: int) -> Message:
+    piece = row.section("") or b""
+    root = await paced(row.length - len(piece), to_part, row.structure)
     if root.is_multipart and not any(part.size for part in parts.leaves(root)):
         # The boundary never occurs, so the server found no parts in what may be ordinary text.
         start = header_end(piece)
@@ -197,6 +199,7 @@ async def _complete_names(session: Session, messages: list[Message]) -> None:
     """Servers cut an unquoted file name at its first space. The part's own header has the rest."""
     answers = []
     for message in messages:
+        await pace()
         named = (part for part in message.attachments if part.filename and not part.content_id)
         doubtful = [part for part in named if not _WHOLE_NAME.search(part.filename)]
         sections = {
@@ -208,6 +211,7 @@ async def _complete_names(session: Session, messages: list[Message]) -> None:
     for uid, sections, answer in answers:
         if row := (await answer).get(uid):
             for part, section in sections.items():
+                await pace()
                 name = file_name(Headers(row.section(section) or b""))
                 part.filename = name if name.startswith(part.filename) else part.filename
 

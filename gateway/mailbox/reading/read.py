@@ -1,12 +1,12 @@
 """All that a reader is told of a message: body, attachments, invitation and warnings."""
 
-import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from gateway.content.body import Body, is_stub
 from gateway.content.clean import clean
+from gateway.content.pacing import pace, paced
 from gateway.content.parts import Part, calendar_part, is_encrypted
 from gateway.content.warnings import header_warnings, hidden_text_warning
 from gateway.errors import Code, GatewayError
@@ -35,10 +35,14 @@ class Reading:
 
 async def read(call: Call, messages: Sequence[Message], form: Format, characters: int) -> list[Reading]:
     """The messages may be from several folders. Each body holds at least its first `characters`."""
-    readings = [Reading(m, Body(""), list(m.attachments), header_warnings(m.headers)) for m in messages]
+    readings = []
+    for message in messages:
+        await pace()
+        readings.append(Reading(message, Body(""), list(message.attachments), header_warnings(message.headers)))
     if form == "headers":
         for reading in readings:
-            reading.body = Body(clean(await asyncio.to_thread(reading.message.headers.listing)))
+            headers = reading.message.headers
+            reading.body = Body(clean(await paced(headers.size, headers.listing)))
         return readings
     for reading, body in zip(readings, await bodies(call, messages, characters), strict=True):
         reading.body = body

@@ -6,12 +6,12 @@ first: a message is ready once nothing still unfetched could come before it. Wit
 number of each folder's highest UIDs are fetched, and `skipped` says if that left any out.
 """
 
-import asyncio
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from gateway.content.pacing import pace
 from gateway.imap.encode import Argument
 from gateway.imap.fetch import Row
 from gateway.imap.search import imap_date, search, sort_by_date
@@ -23,7 +23,6 @@ _DATE_ITEMS = ("INTERNALDATE", header_item("Date", "From", "Subject", "Message-I
 _DATES_PER_FOLDER, _DATES_IN_ALL = 2000, 10_000
 _FIRST_DATES_IN_ALL = 1000
 _MARGIN = 5  # rows past a page's end, for senders whose clocks run fast
-_ROWS_PER_TURN = 200
 _BEFORE_ALL = Place(2**62, 0, 0)
 _INBOX_RANK = 2**32 - 1  # of copies of one message, the one in INBOX is shown
 
@@ -44,7 +43,7 @@ class _Lane:
     rank: int
     horizon: Place = _BEFORE_ALL  # all that is unfetched comes after this
     fetched: int = 0
-    usable: int = 0  # of those, how many lie past the cursor
+    usable: int = 0  # of those, how many lie past the cursor; with SORT, only until they are taken
 
 
 class ByDate:
@@ -59,7 +58,7 @@ class ByDate:
         self._most = min(_DATES_PER_FOLDER, max(100, _DATES_IN_ALL // max(1, len(self._lanes))))
         self._after = after or _BEFORE_ALL
         self._items = items
-        self._waiting: list[tuple[Hit, bytes]] = []  # ascending, each with its identity
+        self._waiting: list[tuple[Hit, bytes, _Lane]] = []  # ascending, each with its identity
         self._shown: dict[bytes, Opened] = {}
 
     @property
@@ -69,6 +68,7 @@ class ByDate:
     async def take(self, count: int) -> list[Hit]:
         taken: list[Hit] = []
         while len(taken) < count and not self.finished:
+            await pace()
             unfinished = [lane for lane in self._lanes if lane.unfetched]
             next_place = self._waiting[-1][0].place if self._waiting else None
             if next_place is None:
@@ -76,7 +76,8 @@ class ByDate:
             elif blocking := [lane for lane in unfinished if lane.horizon > next_place and self._may_fetch(lane)]:
                 await self._fetch(blocking, count)
             else:
-                hit, identity = self._waiting.pop()
+                hit, identity, lane = self._waiting.pop()
+                lane.usable -= self._sorted
                 self._after = hit.place
                 if self._is_first_copy(hit.folder, identity):
                     taken.append(hit)
@@ -107,17 +108,17 @@ class ByDate:
         # Where most of these will be shown, fetching whole rows now saves a round trip.
         whole = sum(map(len, batches)) <= 2 * (count + _MARGIN)
         items = self._items if whole else _DATE_ITEMS
-        answers = [
-            fetch_in(self._session, lane.folder, uids, *items) for lane, uids in zip(lanes, batches, strict=True)
-        ]
+        answers = []
+        for lane, uids in zip(lanes, batches, strict=True):
+            answers.append(fetch_in(self._session, lane.folder, uids, *items))
+            await pace()
         for lane, uids, answer in zip(lanes, batches, answers, strict=True):
             rows = await answer
             for uid in reversed(uids):
                 lane.fetched += 1
                 if uid in rows:
                     self._admit(lane, rows[uid], whole)
-                if lane.fetched % _ROWS_PER_TURN == 0:
-                    await asyncio.sleep(0)
+                await pace()
         self._waiting.sort(key=lambda entry: entry[0].place)
 
     def _admit(self, lane: _Lane, row: Row, whole: bool) -> None:
@@ -129,7 +130,7 @@ class ByDate:
         identity = identity_of(headers)
         if place < self._after:
             lane.usable += 1
-            self._waiting.append((Hit(lane.folder, place, row if whole else None), identity))
+            self._waiting.append((Hit(lane.folder, place, row if whole else None), identity, lane))
         else:
             self._is_first_copy(lane.folder, identity)  # an earlier page showed it
 

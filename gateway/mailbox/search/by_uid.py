@@ -8,7 +8,7 @@ from gateway.imap.fetch import fetch_positions
 from gateway.imap.search import search
 from gateway.mailbox.call import Call
 from gateway.mailbox.opening import Opened, open_folder, open_with
-from gateway.mailbox.search.hits import Hit, Place
+from gateway.mailbox.search.hits import Hit, Place, with_rows
 
 
 @dataclass(slots=True)
@@ -42,5 +42,7 @@ async def newest(call: Call, count: int, items: Sequence[str], uidvalidity: int 
     folder = await open_folder(call, "INBOX", uidvalidity)
     if not folder.exists:
         return folder, []
-    rows = await fetch_positions(await call.imap(), max(1, folder.exists - count + 1), folder.exists, *items)
-    return folder, [Hit(folder, Place(0, 0, uid), rows[uid]) for uid in sorted(rows, reverse=True)]
+    session = await call.imap()
+    rows = await fetch_positions(session, max(1, folder.exists - count + 1), folder.exists, *items)
+    hits = [Hit(folder, Place(0, 0, uid), rows[uid]) for uid in sorted(rows, reverse=True)]
+    return folder, await with_rows(session, hits, items)

@@ -106,7 +106,10 @@ async def _start(
         return scope.Searched([inbox.folder], inbox.folder), inbox
     folders = call.folders(session)
     if query.folder == EVERYWHERE:
-        found = await scope.search_each(session, scope.everywhere(await folders), candidates(criteria, after))
+        # A folder that refuses a non-ASCII term may yet be searched without it, but a later page cannot change ways.
+        partly = local_terms or not query.non_ascii_terms or after is not None
+        places = scope.everywhere(await folders)
+        found = await scope.search_each(session, places, candidates(criteria, after), partly=partly)
         searched = scope.Searched([folder for folder, _ in found.uids], None, found.skipped)
         return searched, ByDate(session, found.uids, after, items)
     folder, uids = await open_with(call, query.folder, uidvalidity, candidates(criteria, after))

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple, Protocol
 
 from gateway.content.headers import Headers
+from gateway.content.pacing import paced
 from gateway.imap.bodystructure import to_part
 from gateway.imap.fetch import Row, header_fields, peek
 from gateway.imap.session import Session
@@ -37,6 +38,8 @@ class Hit:
     row: Row | None = None
     """With all of `row_items`, once fetched."""
     matches: list[AttachmentMatch] = field(default_factory=list)
+    message: Message = field(init=False)
+    """Set by `with_rows`."""
 
     @property
     def uid(self) -> int:
@@ -46,11 +49,6 @@ class Hit:
     def headers(self) -> Headers:
         assert self.row
         return headers_of(self.row)
-
-    @cached_property
-    def message(self) -> Message:
-        assert self.row
-        return Message(self.folder, self.uid, to_part(self.row.structure), self.row.size, self.row.flags)
 
 
 class Order(Protocol):
@@ -103,4 +101,8 @@ async def with_rows(session: Session, hits: Sequence[Hit], items: Sequence[str])
         rows = await answer
         for hit in group:
             hit.row = rows.get(hit.uid)
+    for hit in hits:
+        if row := hit.row:
+            root = await paced(row.length, to_part, row.structure)
+            hit.message = Message(hit.folder, hit.uid, root, row.size, row.flags)
     return [hit for hit in hits if hit.row]

@@ -4,15 +4,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from gateway.accounts.providers import provider_at
+from gateway.content.pacing import pace
 from gateway.errors import Code, GatewayError
 from gateway.imap.listing import Listed
+from gateway.imap.search import SearchRefused
 from gateway.imap.session import Answer, Session
 from gateway.mailbox.call import Call
 from gateway.mailbox.folders import GMAIL, Folders
 from gateway.mailbox.opening import Opened, visit
 from gateway.mailbox.search.query import Query
 
-_FOLDER_REFUSED = (Code.FOLDER_NOT_FOUND, Code.NOT_ALLOWED)
+_FOLDER_REFUSED = (Code.FOLDER_NOT_FOUND, Code.NOT_ALLOWED, Code.INVALID_ARGUMENT)
 
 
 @dataclass(slots=True)
@@ -41,18 +43,27 @@ def everywhere(folders: Folders) -> list[Listed]:
 
 
 async def search_each(
-    session: Session, folders: Sequence[Listed], job: Callable[[Session], Answer[list[int]]]
+    session: Session, folders: Sequence[Listed], job: Callable[[Session], Answer[list[int]]], *, partly: bool = True
 ) -> Found:
-    found, closed = Found(), []
-    for folder, answer in [(folder, visit(session, folder, job)) for folder in folders]:
+    """Raises SearchRefused if no folder takes the search; without `partly`, if any does not."""
+    answers = []
+    for folder in folders:
+        answers.append(visit(session, folder, job))
+        await pace()
+    found, closed, refusal = Found(), [], None
+    for folder, answer in zip(folders, answers, strict=True):
+        await pace()
         try:
             found.uids.append(await answer)
         except GatewayError as error:
             if error.code not in _FOLDER_REFUSED:
                 raise
             closed.append(folder.name[:100])
+            refusal = error if isinstance(error, SearchRefused) else refusal
+    if refusal and not (partly and found.uids):
+        raise refusal
     if closed:
-        found.skipped.append(f"{len(closed)} folder(s) would not open and were not searched: {', '.join(closed[:10])}.")
+        found.skipped.append(f"{len(closed)} folder(s) would not open or be searched: {', '.join(closed[:10])}.")
     return found
 
 

@@ -9,7 +9,8 @@ from collections.abc import Mapping, Sequence
 from gateway.content.documents.kinds import may_hold_text
 from gateway.content.documents.reading import Findings
 from gateway.content.headers import show_person
-from gateway.content.parts import Part, has_attachments
+from gateway.content.pacing import pace, paced
+from gateway.content.parts import Part, has_attachments, paper_clips
 from gateway.imap.session import Session
 from gateway.mailbox.call import Call
 from gateway.mailbox.reading.bodies import bodies
@@ -24,7 +25,6 @@ _SHARE_FOR_ANSWERING = 0.15
 _BODIES_AT_ONCE, _BODY_CHARACTERS = 50, 50_000
 _FILES_AT_ONCE, _BYTES_AT_ONCE = 24, 4 * 1024 * 1024
 _MATCHES_PER_MESSAGE = 5
-_ROWS_PER_TURN = 50
 _MOST_NAMED = 10
 
 
@@ -37,6 +37,7 @@ class Sieve:
         self._most = _MOST_BODIES if "text" in terms else _MOST_HEADERS if terms else _MOST_STRUCTURES
         self._found = False
         self._unread: list[str] = []
+        self._unopened = 0
 
     @property
     def spent(self) -> bool:
@@ -50,17 +51,23 @@ class Sieve:
 
     @property
     def skipped(self) -> list[str]:
-        if not self._unread:
-            return []
-        named = "; ".join(self._unread[:_MOST_NAMED])
-        return [f"{len(self._unread)} item(s) were too large, locked, scanned or damaged to search in full: {named}."]
+        notes = []
+        if named := "; ".join(self._unread[:_MOST_NAMED]):
+            notes.append(
+                f"{len(self._unread)} item(s) could not be searched in full, being too large, locked, scanned, "
+                f"damaged, zipped or of an unknown kind: {named}."
+            )
+        if self._unopened:
+            notes.append(f"Pictures, recordings and packed files in {self._unopened} message(s) were not searched.")
+        return notes
 
     async def sift(self, hits: Sequence[Hit]) -> tuple[int, list[Hit]]:
         """Look at as many of the first hits as one round trip suits. Returns how many, and those that pass."""
         passed: list[Hit] = []
         count = files = size = 0
-        for count, hit in enumerate(hits, 1):
-            if self._passes_at_a_glance(hit):
+        for hit in hits:
+            count += 1
+            if await paced(hit.headers.size, self._passes_at_a_glance, hit):
                 passed.append(hit)
                 if self._query.attachment_text:
                     files += len(_files(hit))
@@ -68,8 +75,6 @@ class Sieve:
             many_bodies = "text" in self._terms and len(passed) >= _BODIES_AT_ONCE
             if many_bodies or files >= _FILES_AT_ONCE or size >= _BYTES_AT_ONCE:
                 break
-            if count % _ROWS_PER_TURN == 0:
-                await asyncio.sleep(0)
         if "text" in self._terms:
             passed = await self._with_text(passed, self._terms["text"])
         if self._query.attachment_text:
@@ -79,17 +84,15 @@ class Sieve:
         return count, passed
 
     def _passes_at_a_glance(self, hit: Hit) -> bool:
-        return (
-            (not self._query.has_attachments or has_attachments(hit.message.root))
-            and (not self._query.attachment_text or bool(_files(hit)))
-            and all(contains(_header(hit, name), term) for name, term in self._terms.items() if name != "text")
+        return (not self._query.has_attachments or has_attachments(hit.message.root)) and all(
+            contains(_header(hit, name), term) for name, term in self._terms.items() if name != "text"
         )
 
     async def _with_text(self, hits: list[Hit], term: str) -> list[Hit]:
         passed = []
         for hit, body in zip(hits, await bodies(self._call, [h.message for h in hits], _BODY_CHARACTERS), strict=True):
             hit.message.data.clear()
-            if contains(_header(hit, "subject"), term) or await asyncio.to_thread(contains, body.text, term):
+            if contains(_header(hit, "subject"), term) or await paced(len(body.text), contains, body.text, term):
                 passed.append(hit)
             elif body.cut or len(body.text) >= _BODY_CHARACTERS:
                 self._unread.append(f"{hit.folder.name[:60]} uid {hit.uid}")
@@ -109,6 +112,12 @@ class Sieve:
             del hit.matches[_MATCHES_PER_MESSAGE:]
             if not findings.complete and not findings.matches:
                 self._unread.append(f"{hit.folder.name[:60]} uid {hit.uid} index {index}")
+        for hit in hits:
+            await pace()
+            if not hit.matches:
+                self._unopened += not all(map(may_hold_text, paper_clips(hit.message.root)))
+                if hit.message.root.truncated:
+                    self._unread.append(f"{hit.folder.name[:60]} uid {hit.uid}")
         return [hit for hit in hits if hit.matches]
 
     async def _find(self, message: Message, part: Part) -> Findings:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from gateway.content.headers import Headers
+from gateway.content.pacing import pace
 from gateway.imap.encode import Argument
 from gateway.imap.listing import Listed
 from gateway.imap.search import SearchRefused, search
@@ -34,7 +35,8 @@ class Member:
     folder: Opened
     uid: int
     seconds: int
-    headers: Headers
+    identity: bytes
+    identifiers: list[str]
 
 
 @dataclass(slots=True)
@@ -64,9 +66,9 @@ async def find_thread(call: Call, folder: Opened, uid: int, headers: Headers) ->
         skipped += found.skipped
         candidates |= await _fetch_new(session, [(folder, [uid]), *found.uids], candidates)
         for key, candidate in candidates.items():  # the server matches substrings, so each link is checked here
-            if key not in members and (key == (folder.wire, uid) or known.keys() & _identifiers(candidate.headers)):
+            if key not in members and (key == (folder.wire, uid) or known.keys() & candidate.identifiers):
                 members[key] = candidate
-                known |= dict.fromkeys(_identifiers(candidate.headers))
+                known |= dict.fromkeys(candidate.identifiers)
         if known.keys() <= asked or len(candidates) >= _MAX_CANDIDATES or call.seconds_left < stop_at:
             break
     if known.keys() - asked or len(candidates) >= _MAX_CANDIDATES:
@@ -105,7 +107,9 @@ async def _fetch_new(
     for folder, answer in answers:
         for uid, row in (await answer).items():
             headers = headers_of(row)
-            fetched[folder.wire, uid] = Member(folder, uid, min(seconds_of(row, headers)), headers)
+            seconds = min(seconds_of(row, headers))
+            fetched[folder.wire, uid] = Member(folder, uid, seconds, identity_of(headers), _identifiers(headers))
+            await pace()
     return fetched
 
 
@@ -139,5 +143,5 @@ def _oldest_first(members: Iterable[Member]) -> list[Member]:
     """Each message once. Within one second, a reply has more references than what it answers."""
     unique: dict[object, Member] = {}
     for member in members:
-        unique.setdefault(identity_of(member.headers) or member, member)
-    return sorted(unique.values(), key=lambda member: (member.seconds, len(_identifiers(member.headers)), member.uid))
+        unique.setdefault(member.identity or (member.folder, member.uid), member)
+    return sorted(unique.values(), key=lambda member: (member.seconds, len(member.identifiers), member.uid))
