@@ -202,3 +202,9 @@ def test_no_secret_and_no_control_character_comes_through(gateway_env, new_user,
     output = done.stdout + done.stderr
     assert done.returncode == 1 and output.count("[secret] [secret] [secret] [2J[red]") == 2
     assert not re.search(rf"canary|{encoded[12:24]}|[\x00-\x09\x0b-\x1f]|\\u00", output)
+
+
+def test_an_env_file_with_crlf_is_named_as_the_cause(doctor, user):
+    found = doctor("--stdio", env={name: f"{value}\r" for name, value in user.env.items()})
+    assert found["variables"]["detail"].startswith("MAIL_PASSWORD ends in a line break")
+    assert found["IMAP reach"]["status"] == "ok" and user.password not in found.text

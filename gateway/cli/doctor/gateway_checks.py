@@ -19,7 +19,7 @@ _TOOL_BUDGET = 10_000  # characters of tools/list, which the model reads on ever
 
 async def gateway_checks(services: Services, given: Given) -> list[Check]:
     settings = services.settings
-    checks = [_settings(given)]
+    checks = [_settings(given), *_line_endings(given)]
     if not settings.has_configured_login:
         checks += foreign_hints()
     if settings.accounts:
@@ -43,6 +43,16 @@ def foreign_hints() -> list[Check]:
 def _settings(given: Given) -> Check:
     shown = [f"{name} ({length_of(v)})" if isinstance(v, Secret) else f"{name}={v}" for name, v in given.items()]
     return Check("settings", "ok", "\n".join(shown) or "all at their defaults")
+
+
+def _line_endings(given: Given) -> list[Check]:
+    """A password is kept byte for byte, so it is the one value that an env file's CRLF spoils."""
+    remedy = "Save the file that sets it with LF line endings, and with no line break in the value."
+    return [
+        Check("variables", "warn", f"{name} ends in a line break, which counts as part of it.", remedy)
+        for name in ("MAIL_PASSWORD", "SMTP_PASSWORD")
+        if isinstance(password := given.get(name), Secret) and password.value.endswith(("\r", "\n"))
+    ]
 
 
 def _stdio(settings: Settings) -> Check:
