@@ -2,6 +2,7 @@
 
 import base64
 import json
+from email.utils import quote
 from typing import Any
 
 import click
@@ -39,8 +40,7 @@ def _login_headers(account: Account) -> dict[str, str]:
     else:
         values[TOKEN if account.access.oauth else PASSWORD] = account.access.secret.value
     if sender := account.sender:
-        name = sender.name.replace("\\", "\\\\").replace('"', '\\"')
-        values[FROM] = f'"{name}" <{sender.bare}>' if name else sender.bare
+        values[FROM] = f'"{quote(sender.name)}" <{sender.bare}>' if sender.name else sender.bare
     return values
 
 
