@@ -46,15 +46,19 @@ class GatewayError(Exception):
     """A failed call.
 
     `message` is ours and says what to do next. Anything that a mail server or a sender wrote goes in `quoted`,
-    which reaches the model only inside a frame and never reaches a log.
+    which reaches the model only inside a frame and never reaches a log. The login's secret is blanked in it,
+    unless `redact` is false: a blank in an address or a folder's name, which the model knows, would give it away.
     """
 
-    def __init__(self, code: Code, message: str, *, quoted: str = "", cause: Cause | None = None) -> None:
+    def __init__(
+        self, code: Code, message: str, *, quoted: str = "", cause: Cause | None = None, redact: bool = True
+    ) -> None:
         super().__init__(f"{code}: {message}")
         self.code = code
         self.message = message
         self.quoted = quoted
         self.cause = cause
+        self.redact = redact
 
 
 class ConfigError(Exception):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 _BASE64_RUN = re.compile(r"[A-Za-z0-9+/]{8,}={0,2}")
 _HIDDEN = "[secret]"
+_SHORT = 8  # a shorter secret turns up inside ordinary words, where a blank would spell it out
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,4 +20,6 @@ class Secret:
         spellings = [base64.b64encode(raw[skip : skip + (len(raw) - skip) // 3 * 3]).decode() for skip in range(3)]
         text = _BASE64_RUN.sub(lambda run: _HIDDEN if any(s and s in run[0] for s in spellings) else run[0], text)
         escaped = self.value.replace("\\", "\\\\").replace('"', '\\"')
+        if len(self.value) < _SHORT:
+            return re.sub(rf"(?<!\w)(?:{re.escape(escaped)}|{re.escape(self.value)})(?!\w)", _HIDDEN, text)
         return text.replace(escaped, _HIDDEN).replace(self.value, _HIDDEN)

@@ -128,6 +128,9 @@ def shared():
             return running[key]
 
         yield start
+        for thing in running.values():  # so that they shut down side by side
+            if isinstance(thing, Gateway):
+                thing.process.terminate()
 
 
 @pytest.fixture

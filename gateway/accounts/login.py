@@ -44,8 +44,12 @@ class Login:
             raise GatewayError(Code.INVALID_ARGUMENT, f"The login is not an address. Set {where} to write mail.")
         return self.sender
 
-    def redact(self, text: str) -> str:
-        return self.smtp_credentials.secret.redact(self.credentials.secret.redact(text))
+    def redact(self, text: str, arguments: str) -> str:
+        """Servers repeat what they were given, so blanking a word of the call's `arguments` would confirm a guess."""
+        for secret in (self.credentials.secret, self.smtp_credentials.secret):
+            if secret.value not in arguments:
+                text = secret.redact(text)
+        return text
 
 
 def address_of(user: str) -> Address | None:

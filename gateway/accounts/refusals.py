@@ -51,7 +51,7 @@ def login_failure(endpoint: Endpoint, cause: Cause, *, oauth: bool = False) -> G
 
 
 def login_refusal(endpoint: Endpoint, credentials: Credentials, server_text: str) -> GatewayError:
-    text = credentials.secret.redact(server_text[:2000]) if len(credentials.secret.value) > 3 else server_text[:2000]
+    text = credentials.secret.redact(server_text[:2000])
     if is_throttling(text):
         return server_busy(endpoint)
     causes = (cause for cause, pattern in _CAUSES if re.search(pattern, text, re.IGNORECASE))

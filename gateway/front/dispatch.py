@@ -20,6 +20,7 @@ T = TypeVar("T")
 _WORTH_A_RETRY = (Cause.DROPPED, Cause.PORT_REFUSED, Cause.UNREACHABLE)
 _BACKOFF_SECONDS = 0.2, 0.4
 _MAX_RECORDED_FOLDER = 200
+_MAX_QUOTED = 20_000
 
 
 async def call_tool(services: Services, caller: Caller, name: str, given: dict[str, Any], ask: Ask | None) -> Result:
@@ -39,9 +40,17 @@ async def call_tool(services: Services, caller: Caller, name: str, given: dict[s
         arguments = parse_arguments(tool.arguments, given)
         record.action = getattr(arguments, "action", "")
         record.folder = (getattr(arguments, "folder", None) or "")[:_MAX_RECORDED_FOLDER]
-        return await _run(
-            services, caller, account, lambda call: tool.run(call, arguments), record, arguments.writes, ask
-        )
+
+        async def job(call: Call) -> Result:
+            try:
+                return await tool.run(call, arguments)
+            except GatewayError as error:
+                error.quoted = error.quoted[:_MAX_QUOTED]
+                if error.quoted and error.redact:
+                    error.quoted = call.login.redact(error.quoted, repr(given))
+                raise
+
+        return await _run(services, caller, account, job, record, arguments.writes, ask)
 
 
 async def run_call(services: Services, caller: Caller, account: str | None, job: Callable[[Call], Awaitable[T]]) -> T:
@@ -92,7 +101,6 @@ async def _with_retry(call: Call, job: Callable[[Call], Awaitable[T]]) -> T:
             return result
         except GatewayError as error:
             reusable = error.code not in (Code.TIMEOUT, Code.CONNECTION_FAILED, Code.SERVER_BUSY)
-            error.quoted = call.login.redact(error.quoted[:20_000])
             if not retries or error.cause not in _WORTH_A_RETRY:
                 raise
             was_kept = call.on_reused_session

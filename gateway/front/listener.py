@@ -21,6 +21,7 @@ from gateway import __version__
 from gateway.errors import ConfigError
 from gateway.front.connection import BoundedConnection
 from gateway.front.http import create_app
+from gateway.front.privacy import hide_environment
 from gateway.front.signals import on_signal, reload_rules
 from gateway.logs import configure_logs
 from gateway.mailbox.services import Services
@@ -45,6 +46,7 @@ def _listen(address: Listen) -> socket.socket:
 
 def serve_http(services: Services) -> None:
     settings = services.settings
+    hide_environment(settings)
     # uvicorn raises SIGTERM again once it has shut down cleanly. That is a success, not a death by signal.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     if settings.workers == 1:
@@ -109,6 +111,7 @@ def _app(services: Services) -> FastAPI:
 
 def _worker_app(settings: Settings, rules: Rules) -> FastAPI:
     configure_logs(settings.log_level, settings.log_format)
+    hide_environment(settings)
     app = _app(Services(settings, rules=rules))
     log.info("Worker ready", extra={"fields": {"pid": os.getpid()}})
     return app

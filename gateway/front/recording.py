@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from gateway.accounts.header_login import USER
 from gateway.errors import Code, GatewayError
 from gateway.front.caller import Caller
+from gateway.front.confirm import Unanswered
 from gateway.logs import request_id
 from gateway.mailbox.services import Services
 from gateway.policy.audit import Record
@@ -42,6 +43,8 @@ def recorded(services: Services, caller: Caller, tool: str) -> Iterator[Record]:
 
 
 def _outcome(error: BaseException) -> str:
+    if isinstance(error, Unanswered):
+        return "asked"
     if isinstance(error, GatewayError):
         return error.code
     return "cancelled" if isinstance(error, asyncio.CancelledError) else Code.INTERNAL

@@ -68,6 +68,12 @@ class Call:
         await self.imap()
         await self._charge(kind, amount)
 
+    async def charge_if_known(self) -> None:
+        """Charge the rate of calls now if the server has accepted this secret before: a refusal then costs no login."""
+        guard = self.services.guard
+        if guard.has_worked(guard.fingerprint(self.login.imap, self.login.credentials)):
+            await self._charge_call()
+
     async def imap(self) -> Session:
         """The call's session, logged in on first use. Check the arguments before asking for it."""
         if self._opening is None:
@@ -105,11 +111,15 @@ class Call:
         self._opening = self._lease = self._folders = None
 
     async def _open(self) -> Session:
+        await self.charge_if_known()
         lease = self._lease = await self.services.sessions.acquire(self.login, self.caller_address, verify=self.writes)
+        await self._charge_call()
+        return lease.session
+
+    async def _charge_call(self) -> None:
         if not self._charged:  # a retry is the same call
             await self._charge("calls", 1)
             self._charged = True
-        return lease.session
 
     async def _charge(self, kind: Kind, amount: int) -> None:
         await self.services.rates.charge(

@@ -1,9 +1,11 @@
 """What lives as long as the process, and is shared by its calls."""
 
 import asyncio
+from collections import defaultdict
 from typing import Any
 
 from gateway.accounts.configured import Accounts
+from gateway.accounts.providers import provider_at
 from gateway.content.workers import Workers
 from gateway.mailbox.sessions.leases import Sessions
 from gateway.net.network import Network
@@ -27,6 +29,7 @@ class Services:
         self.audit = Audit(settings.audit_log)
         self.metrics = PrometheusMetrics() if settings.metrics_bind else Metrics()
         self.store = _open_store(settings, self.metrics)
+        self._ledgers: defaultdict[str, Store] = defaultdict(self.store.apart)
         self.rates = Rates(self.store)
         self.guard = Guard(self.store, self.metrics, settings.call_timeout)
         self.sessions = Sessions(settings, self.network, self.guard)
@@ -34,6 +37,11 @@ class Services:
         self.running: set[asyncio.Future[None]] = set()  # one for each call, done when it has its answer
         self.unfinished: set[asyncio.Task[Any]] = set()  # see `Call.see_through`
         self.draining = False
+
+    def ledger_store(self, smtp_host: str) -> Store:
+        """Anyone can send without end through a server of their own, so those share one ledger, apart from the rest."""
+        configured = (self.settings.environment.smtp.host, *(each.smtp.host for each in self.accounts if each.smtp))
+        return self._ledgers[smtp_host if smtp_host in configured or provider_at(smtp_host) else ""]
 
     async def drain(self) -> None:
         """Wait for the calls that are running now. Each has a deadline."""

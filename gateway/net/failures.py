@@ -23,9 +23,9 @@ _WORDS = {
 }
 
 
-def connection_failure(endpoint: Endpoint, cause: Cause, quoted: str = "") -> GatewayError:
+def connection_failure(endpoint: Endpoint, cause: Cause) -> GatewayError:
     message = f"The {endpoint.protocol.upper()} server {endpoint} {_WORDS[cause]}"
-    return GatewayError(Code.CONNECTION_FAILED, message, quoted=quoted, cause=cause)
+    return GatewayError(Code.CONNECTION_FAILED, message, cause=cause)
 
 
 def cause_of(error: BaseException) -> Cause:

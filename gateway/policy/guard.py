@@ -47,13 +47,17 @@ class Guard:
             endpoint.protocol, str(endpoint), endpoint.security, credentials.user, secret, credentials.oauth
         )
 
+    def has_worked(self, fingerprint: str) -> bool:
+        """Whether this process has seen them work, and not seen them rejected since."""
+        return bool(self._proven_here.get(fingerprint))
+
     async def is_proven(self, fingerprint: str) -> bool:
-        """Whether this process has seen them work. It waits for a first login in flight, and shares its failure."""
+        """As `has_worked`, but it waits for a first login in flight, and shares its failure."""
         while trial := self._trials.get(fingerprint):
             await trial.ended.wait()
             if error := trial.error:
                 raise GatewayError(error.code, error.message, quoted=error.quoted, cause=error.cause)
-        return bool(self._proven_here.get(fingerprint))
+        return self.has_worked(fingerprint)
 
     @asynccontextmanager
     async def attempt(

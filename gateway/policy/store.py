@@ -1,9 +1,10 @@
 """What calls remember of each other: in this process, or with --state-url in Redis for every replica.
 
 - It holds no mail and no secret. Whatever comes from a user goes through `digest` first.
-- The store itself never forgets an entry early: when it is full or out of reach, it raises `StoreDown`.
+- The store itself never forgets a value early: when it is full or out of reach, it raises `StoreDown`.
 - A `section` is for what strangers can fill, or what a call can do without. It has room of its own, forgets its
   oldest entries when full, and never raises.
+- What is `apart` keeps the store's promises, but filling it fills nothing else.
 """
 
 import bisect
@@ -11,8 +12,6 @@ import hmac
 import secrets
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import NamedTuple
 
 from gateway.policy.table import Table, TableFull
@@ -40,6 +39,10 @@ class Store(ABC):
 
     @abstractmethod
     def section(self, name: str) -> "Store": ...
+
+    def apart(self) -> "Store":
+        """A shared store has no bound but its server's memory, so it is not divided."""
+        return self
 
     @abstractmethod
     async def get(self, key: str) -> str | None: ...
@@ -80,17 +83,22 @@ class MemoryStore(Store):
     def __init__(self, key: Secret | None = None, *, forgets: bool = False) -> None:
         super().__init__(key)
         self._values: Table[str] = Table(forgets=forgets)
-        self._windows: Table[list[float]] = Table(forgets=forgets)
+        self._windows: Table[list[float]] = Table()  # refusing new ones would let strangers stop all sending
 
     def section(self, name: str) -> Store:
         return MemoryStore(forgets=True)
+
+    def apart(self) -> Store:
+        return MemoryStore()
 
     async def get(self, key: str) -> str | None:
         return self._values.get(key)
 
     async def set(self, key: str, value: str, ttl: float) -> None:
-        with _down_when_full():
+        try:
             self._values.put(key, value, ttl)
+        except TableFull:
+            raise StoreDown("the store in memory is full") from None
 
     async def add(self, key: str, value: str, ttl: float) -> bool:
         absent = self._values.get(key) is None
@@ -114,8 +122,7 @@ class MemoryStore(Store):
         returns = self._window(key)
         if len(returns) + amount > limit:
             return False
-        with _down_when_full():
-            self._windows.put(key, returns, seconds)
+        self._windows.put(key, returns, seconds)
         returns.extend([time.monotonic() + seconds] * amount)
         return True
 
@@ -134,11 +141,3 @@ class MemoryStore(Store):
         returns = self._windows.get(key) or []
         del returns[: bisect.bisect(returns, time.monotonic())]
         return returns
-
-
-@contextmanager
-def _down_when_full() -> Iterator[None]:
-    try:
-        yield
-    except TableFull:
-        raise StoreDown("the store in memory is full") from None

@@ -38,6 +38,10 @@ def _media_type(text: str) -> str:
     return media_type
 
 
+def _plain_is_text(form: Any) -> Any:
+    return "text" if form == "plain" else form
+
+
 Addresses = Annotated[list[str], Field(max_length=_MAX_ADDRESSES), BeforeValidator(as_list), AfterValidator(_addresses)]
 Index = Annotated[int, Field(ge=0)]
 
@@ -46,6 +50,7 @@ class File(Arguments):
     uid: Uid | None = None
     index: Index | None = None
     folder: Line | None = None
+    uidvalidity: Uid | None = None
     name: Line | None = None
     text: str | None = None
     base64: str | None = None
@@ -57,8 +62,8 @@ class File(Arguments):
         given = self.model_fields_set
         if len(given & {"uid", "text", "base64", "path"}) != 1:
             raise ValueError("give {uid, index}, {name, text}, {name, base64} or, in a workspace, {path}")
-        if ("uid" in given) != ("index" in given) or ("folder" in given and "uid" not in given):
-            raise ValueError("`uid` needs `index`, and `index` and `folder` need `uid`")
+        if ("uid" in given) != ("index" in given) or (given & {"folder", "uidvalidity"} and "uid" not in given):
+            raise ValueError("`uid` needs `index`, and `index`, `folder` and `uidvalidity` need `uid`")
         if given & {"text", "base64"} and not (self.name or "").strip():
             raise ValueError("give the file a `name`")
         return self
@@ -71,7 +76,7 @@ class MessageArguments(Arguments):
     reply_to: Addresses | None = None
     subject: Line | None = None
     body: Annotated[str, Field(max_length=_MAX_BODY)] | None = None
-    format: Annotated[Literal["markdown", "text", "html"], AnyCase] = "markdown"
+    format: Annotated[Literal["markdown", "text", "html"], BeforeValidator(_plain_is_text), AnyCase] = "markdown"
     folder: Line = Field("", description="Of in_reply_to or forward")
     in_reply_to: Uid | None = Field(None, description="UID to answer; sets to, subject and thread")
     reply_all: bool = False
@@ -120,6 +125,7 @@ class MessageArguments(Arguments):
 def describe_attachments(listing: Listing, offer: Offer) -> None:
     attachments = listing["inputSchema"]["properties"]["attachments"]
     attachments["description"] = "Each {uid,index,folder} of other mail, {name,text} or {name,base64}"
+    del attachments["items"]["properties"]["uidvalidity"]  # taken, but not worth its room in the listing
     if offer.workspace:
         attachments["description"] += ", or a workspace {path}"
     else:

@@ -1,6 +1,6 @@
 import re
 from dataclasses import asdict
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -40,7 +40,11 @@ def _flag(name: str) -> str:
     return name.strip()
 
 
-Flags = Annotated[list[Annotated[str, AfterValidator(_flag)]], BeforeValidator(as_list)]
+def _split(given: Any) -> Any:
+    return given.split(",") if isinstance(given, str) and not given.lstrip().startswith("[") else as_list(given)
+
+
+Flags = Annotated[list[Annotated[str, AfterValidator(_flag)]], BeforeValidator(_split)]
 
 
 class Organize(Arguments):
@@ -78,14 +82,21 @@ async def run(call: Call, arguments: Organize) -> Result:
             return Result({"created": await folders.create(call, arguments.destination or arguments.folder)})
         case "rename_folder":
             old, new = await folders.rename(call, arguments.folder, arguments.destination)
-            return Result({"renamed": new, "undo": [{"action": "rename_folder", "folder": new, "destination": old}]})
+            undo = [{"action": "rename_folder", "folder": new, "destination": old}]
+            return Result({"renamed": new, "undo": _in_this_account(call, undo)})
         case "flag":
             outcome = await messages.flag(call, selection, arguments.add, arguments.remove)
         case "copy":
             outcome = await messages.copy(call, selection, arguments.destination)
         case _:
             outcome = await messages.move(call, selection, arguments.destination, role=arguments.action)
-    return Result(asdict(outcome))
+    return Result(asdict(outcome) | {"undo": _in_this_account(call, outcome.undo)})
+
+
+def _in_this_account(call: Call, undo: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Without its account, an undo would act on the default one."""
+    several = call.login.configured and len(call.services.accounts.ids) > 1
+    return [entry | {"account": call.login.account} for entry in undo] if several else undo
 
 
 TOOL = Tool(

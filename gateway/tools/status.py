@@ -23,7 +23,9 @@ async def account_status(call: Call) -> dict[str, Any]:
     try:
         await call.imap()
     except GatewayError as error:
-        if error.code is not Code.RATE_LIMIT_EXCEEDED:  # that is charged after the login, and is worth showing
+        if (
+            error.code is not Code.RATE_LIMIT_EXCEEDED
+        ):  # only a secret that has worked gets that, and it is worth showing
             raise
     login, rights, settings = call.login, call.rights, call.settings
     can = abilities(call)

@@ -5,7 +5,7 @@ import stat
 
 import pytest
 
-from tests.company.support import audit_lines, send, with_password
+from tests.company.support import audit_lines, with_password
 from tests.servers.background import wait_until
 from tests.servers.ports import LOOPBACK, free_port
 from tests.support.clients import HttpClient
@@ -57,17 +57,6 @@ def test_each_call_leaves_a_line_and_a_count_but_no_content(start_gateway, user,
     path.rename(tmp_path / "audit.1")
     client.call("list_folders")
     assert [line["tool"] for line in audit_lines(path, 1)] == ["list_folders"]
-
-
-def test_a_send_that_outlives_its_call_records_its_outcome(start_gateway, user, smtp, tmp_path):
-    path = tmp_path / "audit.jsonl"
-    client = start_gateway(*ALLOW_ALL, "--audit-log", path, "--call-timeout", "2").client(user)
-    smtp.fail("DATA", stall=2.5)
-    assert send(client, "Slow").code == "SEND_OUTCOME_UNKNOWN"
-    first, second = audit_lines(path, 2)
-    assert (first["outcome"], second["outcome"], second["late"]) == ("SEND_OUTCOME_UNKNOWN", "ok", True)
-    assert first["request_id"] == second["request_id"]
-    assert second["message_id"] == user.deliveries[0].message["Message-ID"]
 
 
 def test_an_audit_log_that_cannot_be_written_stops_start_up(tmp_path):

@@ -4,14 +4,14 @@ from datetime import datetime
 
 import pytest
 
-from tests.company.support import REJECTED, at_once, with_password
+from tests.company.support import REJECTED, at_once, send, with_password
 
 pytestmark = pytest.mark.servers("dovecot")
 
 
 @pytest.fixture
 def limited(gateway):
-    return gateway("--calls-per-minute", "3").client
+    return gateway("--calls-per-minute", "3", "--allow-send", "--send-allow", "@example.org").client
 
 
 def test_a_refusal_says_how_long_to_wait_and_binds_only_that_mailbox(limited, user, new_user):
@@ -46,3 +46,10 @@ def test_a_retried_read_is_charged_once(limited, user, relay):
     wire.cut(b"LIST")
     client = limited(user.via(imap=wire))
     assert [client.call("list_folders").code for _ in range(4)] == [None] * 3 + ["RATE_LIMIT_EXCEEDED"]
+
+
+def test_a_refused_call_costs_the_mail_servers_no_login(limited, user, smtp):
+    client = limited(user)
+    codes = [client.call("list_folders").code for _ in range(5)] + [send(client, "Hi").code]
+    assert codes == [None] * 3 + ["RATE_LIMIT_EXCEEDED"] * 3
+    assert (user.login_attempts, smtp.attempts[user.address]) == (3, 0)

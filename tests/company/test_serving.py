@@ -6,6 +6,7 @@ import pty
 import re
 import socket
 import subprocess
+import sys
 import time
 
 import pytest
@@ -16,7 +17,7 @@ from tests.company.support import in_background, send
 from tests.servers.background import stop_group, wait_until
 from tests.servers.ports import LOOPBACK, free_port, is_listening
 from tests.support.clients import HttpClient
-from tests.support.gateway import ALLOW_ALL, COMMAND, clean_env, run_command
+from tests.support.gateway import ALLOW_ALL, COMMAND, Program, clean_env, run_command
 
 pytestmark = pytest.mark.servers("dovecot")
 
@@ -48,7 +49,11 @@ def test_stdio_finishes_the_send_before_it_exits(stdio, user, smtp, ending):
     assert client.process.wait(30) == 0
 
 
-def test_slow_requests_are_dropped_while_others_are_served(client):
+def test_slow_requests_are_dropped_while_others_are_served(own, gateway_env, user):
+    impatient = "import gateway.cli.main as m, gateway.front.connection as c; c._FIRST_SECONDS = 1; m.main()"
+    client = HttpClient(free_port(), user.headers)
+    command = [sys.executable, "-c", impatient, "serve", "--bind", f"{LOOPBACK}:{client.port}"]
+    own(Program(command, gateway_env)).await_port(client.port)
     beginnings = [b"", b"\r\n", POST + b"X-Slow: ", POST + b"Content-Length: 9000\r\n\r\n{"]
     with contextlib.ExitStack() as stack:
         slow = [stack.enter_context(socket.create_connection((LOOPBACK, client.port), 30)) for _ in beginnings]

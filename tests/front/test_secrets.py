@@ -1,6 +1,9 @@
 """A secret reaches no log, no error and no `doctor` output, whatever the server answers."""
 
 import base64
+import os
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -61,3 +64,10 @@ def test_doctor(gateway_env, user, scripted, script):
 
 def test_redaction_keeps_the_rest():
     assert Secret("hunter22").redact("NO hunter22 is wrong") == "NO [secret] is wrong"
+    assert Secret("test").redact('The latest try, "test", failed') == 'The latest try, "[secret]", failed'
+
+
+@pytest.mark.skipif(sys.platform != "linux" or os.geteuid() == 0, reason="needs Linux, and root may read any process")
+def test_no_other_process_of_the_user_reads_the_servers_environment(stdio, user):
+    with pytest.raises(PermissionError):
+        Path(f"/proc/{stdio(env=user.env).process.pid}/environ").read_bytes()

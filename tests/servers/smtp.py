@@ -54,6 +54,7 @@ class Smtp(ThreePorts, Stoppable):
         self._secrets = {}
         self._refused = {}
         self._faults = []
+        self._demands_login = bool(mechanisms)
         self._options = {
             "hostname": HOST,
             "data_size_limit": size_limit,
@@ -125,6 +126,8 @@ class Smtp(ThreePorts, Stoppable):
 
     async def handle_EHLO(self, server, session, envelope, hostname, responses):
         session.host_name = hostname
+        if not self._demands_login:
+            responses = [line for line in responses if not line.startswith("250-AUTH")]
         reply = await self._fault_at("EHLO", server)
         return [reply] if reply else responses
 
@@ -132,7 +135,7 @@ class Smtp(ThreePorts, Stoppable):
         return await self._fault_at("AUTH", server) or MISSING
 
     async def handle_MAIL(self, server, session, envelope, address, options):
-        if not session.authenticated:
+        if self._demands_login and not session.authenticated:
             return "530 5.7.0 Authentication required"
         return await self._fault_at("MAIL", server) or MISSING
 

@@ -125,6 +125,8 @@ def test_a_workspace_may_hold_no_secrets(root):
     oauth = {"auth_method": "oauth2", "oauth_client_id": "c", "oauth_token_file": "files/later/token.json"}
     with pytest.raises(ConfigError, match=r"--workspace: .* contains .*token.json"):
         load(write_accounts(root.parent, GMAIL | oauth), workspace=root)
+    with pytest.raises(ConfigError, match=r"--workspace: .* contains .*audit.jsonl"):
+        load(write_accounts(root.parent, GMAIL), workspace=root, audit_log=root / "audit.jsonl")
 
 
 @pytest.mark.servers("dovecot")

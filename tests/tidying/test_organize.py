@@ -1,5 +1,6 @@
 import pytest
 
+from tests.setup.accounts import entry, write_accounts
 from tests.support.messages import message
 
 
@@ -177,3 +178,21 @@ def test_a_thousand_scattered_messages_move_in_three_round_trips(connect, user, 
     assert len(result.data["undo"][0]["uids"]) == len(user.uids("Archive")) == 1000
     assert wire.sent.count(b"UID MOVE") == 2
     assert wire.round_trips <= 4  # with LOGOUT, which nobody waits for
+
+
+@pytest.mark.servers("dovecot")
+def test_flags_may_come_as_one_text(client, user):
+    [uid] = fill(user, 1)
+    organize(client, user, "flag", [uid], add="seen, flagged")
+    assert user.flags(uid) == {r"\Seen", r"\Flagged"}
+
+
+@pytest.mark.servers("dovecot")
+def test_an_undo_stays_in_its_account(stdio, user, new_user, tmp_path):
+    default = new_user()
+    default.create("New"), user.create("Old")
+    accounts = write_accounts(tmp_path, entry("default", default), entry("other", user))
+    client = stdio("--allow-organize", "--accounts", accounts)
+    undo(client, client.call("organize", action="rename_folder", folder="Old", destination="New", account="other"))
+    undo(client, organize(client, user, "trash", fill(user, 1), account="other"))
+    assert "Old" in user.folders() and "New" in default.folders() and len(user.uids()) == 1

@@ -186,6 +186,8 @@ def test_attachments_of_each_kind(stdio, user, tmp_path):
     (tmp_path / "notes.csv").write_bytes(b"a,b\n")
     uid = user.append(message(attachments=[("a.txt", "A"), ("b.bin", b"\0\1")]), "Archive")
     inner = "Subject: Innen\r\n\r\nschön\r\n"
+    wrapper = "Content-Type: multipart/mixed; boundary=b\r\n\r\n--b\r\n\r\nHi\r\n--b\r\nContent-Type: message/rfc822"
+    holder = user.append(f"{wrapper}\r\nContent-Transfer-Encoding: 8bit\r\n\r\n{inner}\r\n--b--\r\n".encode())
     client = stdio(*ALLOW_ALL, "--workspace", str(tmp_path), env=user.env)
     attachments = [
         {"uid": uid, "index": 1, "folder": "archive", "name": "../renamed.bin"},
@@ -194,7 +196,7 @@ def test_attachments_of_each_kind(stdio, user, tmp_path):
             "base64": "data:image/png;base64," + base64.encodebytes(b"\xff" * 100).decode().rstrip("=\n"),
         },
         {"path": "notes.csv"},
-        {"name": "inner.eml", "text": inner},
+        {"name": "inner.eml", "uid": holder, "index": 0},
     ]
     assert client.call("send", to=BOB, attachments=attachments).data["sent"]
 

@@ -8,6 +8,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp.types import ElicitResult
 
+from tests.servers.background import wait_until
 from tests.support.gateway import ALLOW_ALL, COMMAND, clean_env
 
 pytestmark = pytest.mark.servers("dovecot")
@@ -130,3 +131,10 @@ def test_the_official_client_confirms_over_stdio(gateway_env, user, tmp_path):
     revision, result = asyncio.run(talk())
     assert (revision, len(questions), len(user.deliveries)) == (MODERN, 1, 1)
     assert json.loads(result.content[0].text.splitlines()[2])["sent"]
+
+
+def test_a_question_is_not_recorded_as_a_refusal(gateway, user):
+    server = gateway(*CONFIRM, env=STATE_KEY)
+    before = len(server.log)
+    send(server.client(user), NOTE)
+    wait_until(lambda: '"outcome": "asked"' in server.log[before:])

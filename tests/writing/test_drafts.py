@@ -192,3 +192,30 @@ def test_a_cut_at_any_step_of_an_update_loses_nothing(connect, new_user, dovecot
         assert "Mine" in subjects("Drafts") + subjects("Trash"), step
         assert (f"New {old}" if result.code is None else "Mine") in subjects("Drafts"), step
         assert result.code == "CONNECTION_FAILED" or "old version" in result.data["warning"], step
+
+
+@on_dovecot
+def test_a_draft_with_a_line_too_long_for_smtp_is_encoded_anew(client, user):
+    words = "word " * 400
+    raw = f"From: {user.address}\r\nTo: {BOB}\r\nContent-Type: text/html\r\n\r\n<p>{words}</p>\r\n".encode()
+    uid = user.append(raw, "Drafts")
+    assert client.call("send", draft_uid=uid, uidvalidity=user.uidvalidity("Drafts")).data["sent"]
+    assert f"<p>{words}</p>" in user.deliveries[0].message.get_body(("html",)).get_content()
+
+
+@on_dovecot
+def test_a_forward_added_to_a_reply_brings_its_text_once(client, user):
+    question, figures = user.append(message(body="The question.")), user.append(message("Figures", "The figures."))
+    result = client.call("draft", in_reply_to=question, body="See below.", format="Plain")
+    for _ in range(2):
+        result = client.call("draft", **saved(result), forward=figures)
+    text = user.messages("Drafts")[0].get_content()
+    assert [text.count(words) for words in ("See below.", "The question.", "The figures.")] == [1, 1, 1]
+
+
+@on_dovecot
+def test_an_attachment_may_bring_its_uidvalidity(client, user):
+    file = {"uid": user.append(message(attachments=[("a.txt", "A")]), "Archive"), "index": 0, "folder": "archive"}
+    current = user.uidvalidity("Archive")
+    codes = [client.call("draft", attachments=file | {"uidvalidity": given}).code for given in (current, current + 1)]
+    assert codes == [None, "STALE_UID"]

@@ -137,11 +137,14 @@ def test_a_deadline_in_data_is_answered_and_the_send_finishes(hasty, user, smtp,
     smtp.fail("DATA", stall=1.4)
     assert hasty(user).call("send", **NOTE).code == "SEND_OUTCOME_UNKNOWN"
 
-    def late_lines():
-        return [line for line in map(json.loads, audit_log.read_text().splitlines()) if line.get("late")]
+    def lines():
+        return [line for line in map(json.loads, audit_log.read_text().splitlines()) if line["user"] == user.address]
 
-    wait_until(lambda: audit_log.exists() and any(line["user"] == user.address for line in late_lines()))
-    assert (late_lines()[-1]["outcome"], late_lines()[-1]["recipients"]) == ("ok", [BOB])
+    wait_until(lambda: audit_log.exists() and len(lines()) == 2)
+    first, second = lines()
+    assert (first["outcome"], second["outcome"], second["late"]) == ("SEND_OUTCOME_UNKNOWN", "ok", True)
+    assert (second["request_id"], second["recipients"]) == (first["request_id"], [BOB])
+    assert second["message_id"] == user.deliveries[0].message["Message-ID"]
     assert hasty(user).call("send", **NOTE).data["duplicate"]
     assert len(user.deliveries) == len(user.uids("Sent")) == 1
 
@@ -216,3 +219,10 @@ def test_a_modest_server(connect, new_user, own, ca):
 def test_a_header_login_is_refused_where_smtp_asks_for_none(connect, new_user, own, ca):
     user = new_user(smtp=own(Smtp(ca, mechanisms=())))
     assert connect(user).call("send", **NOTE).status == 401
+
+
+def test_a_configured_login_may_use_a_relay_that_asks_for_none(stdio, new_user, own, ca):
+    open_relay = own(Smtp(ca, mechanisms=()))
+    user = new_user(smtp=open_relay)
+    assert stdio(*ALLOW_ALL, env=user.env).call("send", **NOTE).data["sent"]
+    assert [delivery.recipients for delivery in open_relay.deliveries] == [[BOB]] and not open_relay.attempts

@@ -43,10 +43,14 @@ def _compose(
     keeps_body = draft is not None and written is None
     own = saved if keeps_body else _signed(_rendered(written or "", form, pictures), signature)
     below = Body()
-    if original and not has_quote(saved.text if keeps_body else ""):
+    if original:
         usable = original["html"] and too_deep_at(original["html"]) is None  # else its text is quoted
         quoted = Body(original["text"], markup.sanitize(original["html"], pictures) if usable else "")
         below = (quote_forward if forward else quote_reply)(Headers(original["headers"].encode("latin-1")), quoted)
+        # A kept body is answered once, and a message is forwarded in it once.
+        introduction = below.text.partition("\n\n")[0]
+        if keeps_body and (introduction in saved.text.replace("\r\n", "\n") if forward else has_quote(saved.text)):
+            below = Body()
     elif quote and not keeps_body:
         below = quote_of_draft(saved, own.text, pictures)
     body = own

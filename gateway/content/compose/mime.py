@@ -15,7 +15,7 @@ from email.utils import encode_rfc2231
 from gateway.content.compose.heading import one_line
 
 MEDIA_TYPE = re.compile(r"[a-z0-9][a-z0-9.+_-]{0,100}/[a-z0-9][a-z0-9.+_-]{0,150}")
-_BINARY = "application/octet-stream"
+BINARY = "application/octet-stream"
 _MAX_NAME_BYTES = 240
 _MAX_LINE = 998
 _PLAIN_NAME = re.compile(r"(?!.*=\?)[ !#-\[\]-~]+")
@@ -87,7 +87,7 @@ def _multipart(subtype: str, parts: list[bytes]) -> bytes:
 def _text(content_type: str, text: str) -> bytes:
     data = crlf(text.encode(errors="replace"))
     encoding = "7bit"
-    if not (data.isascii() and _is_lines(data)):
+    if not (data.isascii() and is_lines(data)):
         encoding, data = "quoted-printable", crlf(binascii.b2a_qp(data.replace(b"\r\n", b"\n")))
     return (
         f"Content-Type: {content_type}; charset=utf-8\r\nContent-Transfer-Encoding: {encoding}\r\n\r\n".encode() + data
@@ -95,12 +95,12 @@ def _text(content_type: str, text: str) -> bytes:
 
 
 def _file(file: Attachment, *, inline: bool = False) -> bytes:
-    content_type = file.content_type if MEDIA_TYPE.fullmatch(file.content_type) else _BINARY
-    if content_type == "message/rfc822" and _is_lines(file.data):
+    content_type = file.content_type if MEDIA_TYPE.fullmatch(file.content_type) else BINARY
+    if content_type == "message/rfc822" and is_lines(file.data):
         encoding, data = "7bit" if file.data.isascii() else "8bit", crlf(file.data)
     else:
         if content_type.startswith(("multipart/", "message/")):  # these may not be encoded
-            content_type = _BINARY
+            content_type = BINARY
         encoding, data = "base64", base64.encodebytes(file.data).replace(b"\n", b"\r\n")
     for parameter in _KEPT_PARAMETERS:
         if _TOKEN.fullmatch(value := file.parameters.get(parameter, "")):
@@ -120,6 +120,6 @@ def _file(file: Attachment, *, inline: bool = False) -> bytes:
     return "\r\n".join([*fields, "", ""]).encode() + data
 
 
-def _is_lines(data: bytes) -> bool:
+def is_lines(data: bytes) -> bool:
     """Whether SMTP can carry it without encoding."""
     return b"\0" not in data and max(map(len, data.splitlines()), default=0) <= _MAX_LINE

@@ -25,6 +25,7 @@ def addresses_in(headers: Headers, field: str, instead: str) -> tuple[Address, .
                 Code.INVALID_ARGUMENT,
                 f"The message's {field} field holds an address that the gateway does not write to. Give {instead}.",
                 quoted=written or name,
+                redact=False,
             ) from None
         addresses.append(Address(address.local, address.domain, name))
     return tuple(addresses)

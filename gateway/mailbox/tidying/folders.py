@@ -1,4 +1,7 @@
-"""Creating, renaming and deleting folders. INBOX, role folders and parents are never renamed or deleted."""
+"""Creating, renaming and deleting folders. INBOX, role folders and parents are never renamed or deleted.
+
+A role may follow from a folder's name, so no new name may take one from another folder, or give one to existing mail.
+"""
 
 from gateway.errors import Code, GatewayError
 from gateway.imap import changes, listing
@@ -14,7 +17,10 @@ _SPECIAL = frozenset({"\\ALL", "\\ARCHIVE", "\\DRAFTS", "\\FLAGGED", "\\IMPORTAN
 async def create(call: Call, name: str) -> str:
     """Returns the new folder's full name."""
     session = await call.imap()
-    full_name = await _free_name(session, await call.folders(session), name)
+    folders = await call.folders(session)
+    full_name = await _free_name(session, folders, name)
+    if _role_by_name(folders, full_name) in folders.roles:
+        raise _takes_a_role()
     await changes.create(session, encode_folder(full_name))
     return full_name
 
@@ -25,7 +31,9 @@ async def rename(call: Call, name: str, new_name: str) -> tuple[str, str]:
     folders = await call.folders(session)
     folder = _ordinary(folders, name)
     full_name = await _free_name(session, folders, new_name)
-    if folders.is_under("trash", full_name) and not folders.is_under("trash", folder.name):
+    if _role_by_name(folders, full_name):
+        raise _takes_a_role()
+    if folders.is_emptied(full_name) and not folders.is_emptied(folder.name):
         await call.charge("removals", await _count(session, folder))
     await changes.rename(session, folder.wire, encode_folder(full_name))
     return folder.name, full_name
@@ -35,7 +43,7 @@ async def delete(call: Call, name: str, expected: int) -> str:
     session = await call.imap()
     folder = _ordinary(await call.folders(session), name)
     if (count := await _count(session, folder)) != expected:
-        message = f"The folder holds {count} messages, not {expected}, so it was kept. Look at what is in it first."
+        message = f"The folder's message count is {count}, not {expected}, so it was kept. Look at what is in it."
         raise GatewayError(Code.INVALID_ARGUMENT, message)
     if count:
         await call.charge("removals", count)
@@ -59,6 +67,16 @@ async def _free_name(session: Session, folders: Folders, name: str) -> str:
     if name.upper() == "INBOX" or any(folder.name == full_name for folder in folders.selectable):
         raise GatewayError(Code.INVALID_ARGUMENT, "A folder of that name exists. Use it, or choose another name.")
     return full_name
+
+
+def _role_by_name(folders: Folders, full_name: str) -> str:
+    delimiter = folders.listed[0].delimiter if folders.listed else ""
+    new = Listed(encode_folder(full_name), full_name, delimiter, frozenset())
+    return Folders([new, *folders.listed], labels=folders.labels).role_of(new.wire)
+
+
+def _takes_a_role() -> GatewayError:
+    return GatewayError(Code.NOT_ALLOWED, "That name would give the folder a role, such as Trash. Choose another.")
 
 
 async def _count(session: Session, folder: Listed) -> int:

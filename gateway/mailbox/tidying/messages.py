@@ -1,4 +1,8 @@
-"""Moving, copying, flagging and erasing messages. Each change comes with the calls that reverse it."""
+"""Moving, copying, flagging and erasing messages. Each change comes with the calls that reverse it.
+
+Two destinations would do more than file a message. What lies in Drafts passes for the person's own writing, and can
+be sent as it is, so only drafts go there. And some servers and mail programs send whatever lies in an Outbox.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,9 +13,11 @@ from gateway.imap import changes
 from gateway.imap.fetch import Row, fetch
 from gateway.imap.listing import Listed
 from gateway.mailbox.call import Call
-from gateway.mailbox.folders import ensure_role
+from gateway.mailbox.folders import Folders, ensure_role
 from gateway.mailbox.opening import Opened, open_with
 from gateway.mailbox.tidying import moving
+
+_DRAFT = "\\Draft"
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,9 +37,12 @@ class Outcome:
 
 async def copy(call: Call, selection: Selection, destination: str) -> Outcome:
     session = await call.imap()
-    folders = call.folders(session)
-    _, _, outcome = await _look(call, selection, write=False)
-    await changes.transfer(session, "COPY", outcome.done, (await folders).require(destination).wire)
+    listing = call.folders(session)
+    source, rows, outcome = await _look(call, selection, write=False)
+    folders = await listing
+    target = folders.require(destination)
+    _check_destination(folders, source, target, rows)
+    await changes.transfer(session, "COPY", outcome.done, target.wire)
     return outcome
 
 
@@ -42,7 +51,7 @@ async def move(call: Call, selection: Selection, destination: str | None, role: 
     session = await call.imap()
     moving.require_move(session)
     listing = call.folders(session)
-    source, _, outcome = await _look(call, selection, write=True)
+    source, rows, outcome = await _look(call, selection, write=True)
     folders = await listing
     target: Listed
     if destination:
@@ -56,8 +65,11 @@ async def move(call: Call, selection: Selection, destination: str | None, role: 
         raise GatewayError(Code.INVALID_ARGUMENT, "The messages are already in that folder. Nothing was changed.")
     if not outcome.done:
         return outcome
-    if folders.is_under("trash", target.name):
+    _check_destination(folders, source, target, rows)
+    if folders.is_emptied(target.name):
         await call.charge("removals", len(outcome.done))
+    if folders.role_of(source.wire) == "drafts":  # not every mail program flags its drafts, and the undo needs that
+        await changes.store(session, _not_drafts(rows), "+", [_DRAFT])
     arrived = await moving.move(session, outcome.done, target.wire)
     if arrived.uids:
         back = {"folder": target.name, "uidvalidity": arrived.uidvalidity, "uids": sorted(arrived.uids.values())}
@@ -97,6 +109,17 @@ async def erase(call: Call, selection: Selection) -> Outcome:
         await call.charge("removals", len(outcome.done))
         await moving.erase(session, outcome.done)
     return outcome
+
+
+def _check_destination(folders: Folders, source: Opened, target: Listed, rows: dict[int, Row]) -> None:
+    if target.name.rpartition(target.delimiter or "\0")[2].casefold() == "outbox":
+        raise GatewayError(Code.NOT_ALLOWED, "Mail in an Outbox may be sent, so none is put there. Use `send`.")
+    if folders.role_of(target.wire) == "drafts" and source.wire != target.wire and _not_drafts(rows):
+        raise GatewayError(Code.NOT_ALLOWED, "Only drafts can be put in Drafts. Use `draft` with `forward` instead.")
+
+
+def _not_drafts(rows: dict[int, Row]) -> list[int]:
+    return [uid for uid, row in rows.items() if _DRAFT.upper() not in row.flags]
 
 
 async def _look(call: Call, selection: Selection, *, write: bool) -> tuple[Opened, dict[int, Row], Outcome]:

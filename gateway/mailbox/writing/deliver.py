@@ -49,6 +49,7 @@ async def send(call: Call, request: Request, key: str) -> Receipt:
             Code.NOT_ALLOWED,
             "The person must confirm each send (--confirm-send), and this client cannot ask them. Use `draft`.",
         )
+    await call.charge_if_known()
     files = await local_files(call, request)
     sending = _Sending(call, request, files, sender, key, await asyncio.to_thread(request.fingerprint, sender, files))
 
@@ -77,12 +78,13 @@ class _Sending:
         self.committed = self.abandoned = False
         self.receipt: Receipt | None = None
         self._call, self._request, self._files = call, request, files
-        self._mailbox = mailbox_key(call.login.require_smtp(), call.login.smtp_credentials)
+        smtp = call.login.require_smtp()
+        self._mailbox = mailbox_key(smtp, call.login.smtp_credentials)
         # A key, or a draft, is sent once for good. Its Message-ID follows from it, so that Sent can tell.
         self._lasting = bool(key or request.draft_uid)
         # Several accounts may share one SMTP login, and UIDs mean nothing across them.
         account = mailbox_key(call.login.imap, call.login.credentials)
-        self._ledger = Ledger(call.services.store, self._mailbox, f"{account} {content}", key)
+        self._ledger = Ledger(call.services.ledger_store(smtp.host), self._mailbox, f"{account} {content}", key)
         self._message_id = new_message_id(sender, ascii((account, key or content)) if self._lasting else "")
 
     async def run(self) -> Receipt:
@@ -145,7 +147,7 @@ class _Sending:
             raise
         receipt = self.receipt = Receipt(list(message.recipients), self._message_id, warnings=planned.warnings)
         smtp.close()
-        await self._file(planned, with_bcc(message.data, planned.heading), receipt)
+        await self._file(planned, content, with_bcc(message.data, planned.heading), receipt)
         return receipt
 
     async def _approved(self, planned: Plan) -> tuple[Content, Approved]:
@@ -164,18 +166,18 @@ class _Sending:
         return content, approval.approve(heading, data, call.rights, user)
 
     async def _charge(self, imap_login: asyncio.Task[GatewayError | None]) -> None:
-        """The rate of calls is charged by the IMAP login. No other failure of that, nor its silence, stops a send."""
+        """A first IMAP login charges the rate of calls. No other failure of that, nor its silence, stops a send."""
         call = self._call
         await asyncio.wait([imap_login], timeout=min(_SECONDS_FOR_IMAP_LOGIN, call.seconds_left / 4))
         if imap_login.done() and (error := imap_login.result()) and error.code is Code.RATE_LIMIT_EXCEEDED:
             raise error
         await call.services.rates.charge("sends", self._mailbox, call.rights)
 
-    async def _file(self, planned: Plan, copy: bytes, receipt: Receipt) -> None:
+    async def _file(self, planned: Plan, content: Content, copy: bytes, receipt: Receipt) -> None:
         await self._ledger.sent(receipt)
         try:
             async with asyncio.timeout(_FILING_SECONDS):
-                await filing.after_sending(self._call, self._request, planned, copy, receipt)
+                await filing.after_sending(self._call, self._request, planned, content, copy, receipt)
         except Exception as error:  # even a fault of our own must not make a sent mail look unsent
             log.warning("Filing a sent message was cut short", exc_info=error)
             receipt.warnings.append(_STILL_FILING)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePath
 
-from gateway.content.compose.mime import Attachment, content_ids_in
+from gateway.content.compose.mime import BINARY, Attachment, content_ids_in
 from gateway.content.parts import Part
 from gateway.errors import Code, GatewayError
 from gateway.mailbox.call import Call
@@ -30,6 +30,8 @@ _TYPES = mimetypes.types_map | {  # the built-in table lacks these, and a system
     ".ics": "text/calendar",
     ".md": "text/markdown",
 }
+# Mail programs show these or act on them without a click: a page loads its pictures, an invitation is answered.
+_SELF_OPENING = re.compile(r"^message/|html|[/+]xml$|calendar|/ics$|tnef|pkcs7-mime")
 
 
 class Allowance:
@@ -69,8 +71,9 @@ async def local_files(call: Call, request: Request) -> Files:
         allowance.take(len(data))
         name = wanted.name or PurePath(wanted.path or "").name
         is_text = wanted.text is not None
-        usual = _TYPES.get(PurePath(name).suffix.lower(), "text/plain" if is_text else "application/octet-stream")
-        files.append(Attachment(name, wanted.content_type or usual, data, {"charset": "utf-8"} if is_text else {}))
+        usual = _TYPES.get(PurePath(name).suffix.lower(), "text/plain" if is_text else BINARY)
+        content_type = _inert(wanted.content_type or usual)
+        files.append(Attachment(name, content_type, data, {"charset": "utf-8"} if is_text else {}))
     return files
 
 
@@ -100,14 +103,21 @@ async def gather(
                 messages[place] = await open_message(call, *place, _uidvalidity(request, file))
             part = await attachment_at(call, messages[place], file.index)
             [found] = await _download(call, messages[place], [part], allowance)
-            file = replace(found, name=file.name or found.name, content_type=file.content_type or found.content_type)
+            relabelled = file.content_type not in (None, found.content_type)
+            content_type = _inert(file.content_type or "") if relabelled else found.content_type
+            file = replace(found, name=file.name or found.name, content_type=content_type)
         attachments.append(file)
     return attachments
 
 
+def _inert(content_type: str) -> str:
+    """The type of a file that the model made or labelled. Its name still opens it in the right program."""
+    return BINARY if _SELF_OPENING.search(content_type) else content_type
+
+
 def _uidvalidity(request: Request, file: FileRequest) -> int | None:
     """The call's `uidvalidity` is that of Drafts if there is a `draft_uid`, else that of its `folder`."""
-    return None if request.draft_uid or file.folder else request.uidvalidity
+    return file.uidvalidity or (None if request.draft_uid or file.folder else request.uidvalidity)
 
 
 async def _download(call: Call, message: Message, parts: Sequence[Part], allowance: Allowance) -> list[Attachment]:

@@ -14,7 +14,7 @@ from gateway.mailbox.call import Call
 from gateway.mailbox.opening import open_folder, visit
 from gateway.mailbox.reading.message import Message
 from gateway.mailbox.tidying.moving import erase, move
-from gateway.mailbox.writing.outgoing import Plan
+from gateway.mailbox.writing.outgoing import Content, Plan
 from gateway.mailbox.writing.request import Request
 from gateway.policy.ledger import Receipt
 
@@ -26,7 +26,9 @@ def files_own_copy(call: Call) -> bool:
     return not call.settings.no_sent_copy and not (provider and provider.files_sent_copy)
 
 
-async def after_sending(call: Call, request: Request, planned: Plan, copy: bytes, receipt: Receipt) -> None:
+async def after_sending(
+    call: Call, request: Request, planned: Plan, content: Content, copy: bytes, receipt: Receipt
+) -> None:
     """The mail has gone, so each step is tried whatever became of the others, and a failure is only a warning."""
 
     async def attempt(step: Awaitable[None], warning: str) -> None:
@@ -38,7 +40,8 @@ async def after_sending(call: Call, request: Request, planned: Plan, copy: bytes
     if files_own_copy(call):
         await attempt(_file_copy(call, copy, receipt), "The mail was sent, but its copy may be missing from Sent")
     if planned.draft:
-        removing = _remove(call, planned.draft, copy_is_safe=bool(receipt.sent_folder))
+        went_as_saved = content.shown is None and not request.changes_heading
+        removing = _remove(call, planned.draft, copy_is_safe=went_as_saved and bool(receipt.sent_folder))
         await attempt(removing, "The mail was sent, but its draft may still be in Drafts")
     await attempt(_mark_original(call, request, planned), "The mail was sent, but the original was not marked")
 
@@ -66,6 +69,7 @@ async def sent_before(call: Call, message_id: str) -> Receipt | None:
 async def trash(call: Call, draft: Message) -> None:
     session = await call.imap()
     destination = (await call.folders(session)).require("trash")
+    await call.charge("removals")
     await _open_to_change(call, draft)
     await move(session, [draft.uid], destination.wire)
 
@@ -80,7 +84,7 @@ async def _file_copy(call: Call, copy: bytes, receipt: Receipt) -> None:
 
 
 async def _remove(call: Call, draft: Message, *, copy_is_safe: bool) -> None:
-    """Erased only where Sent is known to have the message. Otherwise the draft may be the person's one copy."""
+    """Erased only where Sent is known to have it as it was saved. Otherwise it may be the person's one copy."""
     session = await call.imap()
     if copy_is_safe and "UIDPLUS" in session.capabilities:
         await _open_to_change(call, draft)

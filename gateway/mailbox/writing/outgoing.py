@@ -14,7 +14,7 @@ from gateway.accounts.login import address_of
 from gateway.address import Address
 from gateway.content.compose import preview, replies
 from gateway.content.compose.heading import Heading, header_block
-from gateway.content.compose.mime import Attachment
+from gateway.content.compose.mime import Attachment, is_lines
 from gateway.content.parts import calendar_part
 from gateway.errors import Code, GatewayError
 from gateway.mailbox.call import Call
@@ -70,7 +70,9 @@ async def compose(call: Call, request: Request, planned: Plan, files: Files) -> 
     draft, original = planned.draft, planned.original
     if draft and not request.changes_content:
         Allowance(call, []).expect(sum(map(sources.least_size, draft.attachments)))
-        return Content(await sources.saved_entity(call, draft), None)
+        entity = await sources.saved_entity(call, draft)
+        if await asyncio.to_thread(is_lines, entity):  # else SMTP would refuse or damage it, so it is encoded anew
+            return Content(entity, None)
     saved = await sources.text_and_html(call, draft, whole=True) if draft else None
     forwarded = original if request.forward else None
     attachments = await gather(call, request, files, draft, saved["html"] if saved else "", forwarded)

@@ -16,6 +16,7 @@ class FileRequest:
     uid: int | None
     index: int | None
     folder: str | None
+    uidvalidity: int | None
     name: str | None
     text: str | None
     base64: str | None
@@ -50,6 +51,10 @@ class Request:
     def changes_content(self) -> bool:
         return self.body is not None or self.attachments is not None or self.original_uid is not None
 
+    @property
+    def changes_heading(self) -> bool:
+        return any(given is not None for given in (self.to, self.cc, self.bcc, self.reply_to, self.subject))
+
     def fingerprint(self, sender: Address, files: Sequence[Attachment | FileRequest]) -> str:
         """The same for two ways of spelling one request.
 
@@ -74,7 +79,7 @@ class Request:
         attached = [
             (file.name, file.content_type, hashlib.sha256(file.data).hexdigest())
             if isinstance(file, Attachment)
-            else replace(file, folder=_spelled_once(file.folder or self.folder))
+            else replace(file, folder=_spelled_once(file.folder or self.folder), uidvalidity=None)
             for file in files
         ]
         return hashlib.sha256(ascii((sender.key, rest, people, attached)).encode()).hexdigest()
