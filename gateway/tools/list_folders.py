@@ -9,7 +9,7 @@ from gateway.mailbox.call import Call
 from gateway.mailbox.folders import Folders, list_folders
 from gateway.mailbox.search.find import find
 from gateway.mailbox.search.query import Query
-from gateway.tools.arguments import Arguments, Line
+from gateway.tools.arguments import Arguments, Line, Uid
 from gateway.tools.framing import Result, fitting
 from gateway.tools.search_rows import search_row
 from gateway.tools.tool import READS, Tool, abilities
@@ -20,6 +20,7 @@ _UNREAD_SHOWN = 10
 
 class ListFolders(Arguments):
     folder: Line = Field("", description="Just this one, with its newest unread")
+    uidvalidity: Uid | None = None
     offset: int = Field(0, ge=0)
 
 
@@ -35,7 +36,7 @@ async def run(call: Call, arguments: ListFolders) -> Result:
         folders = await call.folders(session)
         folder = folders.require(arguments.folder)
         rows = await _rows(call, folders, [folder])
-        page = await find(call, Query(folder.name, unseen=True), _UNREAD_SHOWN, None, None)
+        page = await find(call, Query(folder.name, unseen=True), _UNREAD_SHOWN, None, arguments.uidvalidity)
         found = {
             "folders": rows,
             "uidvalidity": page.searched.folders[0].uidvalidity,
