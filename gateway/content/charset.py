@@ -10,6 +10,7 @@ _MEANT: dict[str, tuple[str, ...]] = {
     "iso8859-9": ("cp1254",),
     "tis-620": ("cp874",),
     "shift_jis_2004": ("cp932",),
+    "iso2022_jp_2": ("iso2022_jp_2", "iso2022_jp_ext"),
     "euc_kr": ("cp949",),
 }
 

@@ -5,7 +5,7 @@ one that was altered, stays.
 """
 
 import re
-from itertools import groupby
+from itertools import groupby, pairwise
 
 _NOT_WORDS = re.compile(r"<(?:https?://|mailto:)[^<>\s]*+>|\W+")
 _SEPARATOR = re.compile(r"-{2,}[^-]{3,40}-{2,}|_{10,}")
@@ -65,6 +65,21 @@ class QuoteRemover:
             quoted = number >= history or line.startswith(">")
             repeated.append(quoted and any(phrase in self._seen for phrase in phrases))
         return repeated
+
+
+def own_words(text: str) -> str:
+    """Without its marked quotes and the lines that introduce them, unless that leaves nothing."""
+    lines = [line for line in text.split("\n") if line.strip()]
+    own = [
+        line
+        for line, following in pairwise([*lines, ""])
+        if not line.startswith(">") and not (following.startswith(">") and _is_attribution(line))
+    ]
+    return "\n".join(own) or text
+
+
+def _is_attribution(line: str) -> bool:
+    return len(line) < _LONGEST_INTRODUCTION and bool(_ATTRIBUTION.fullmatch(line.rstrip()))
 
 
 def _trailing_quote_start(lines: list[str], repeated: list[bool], history: int) -> int:

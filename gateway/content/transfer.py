@@ -8,6 +8,7 @@ import string
 _NOT_BASE64 = bytes(set(range(256)) - set((string.ascii_letters + string.digits + "+/=").encode()))
 _UU_BEGIN = re.compile(rb"^begin [0-7]{3,4} .*\n", re.MULTILINE)
 _CUT_ESCAPE = re.compile(rb"=[0-9A-Fa-f\r]?\Z")
+_PADDED_BREAK = re.compile(rb"=[ \t]++\r?\n")
 # Some senders pad and start again on each line. A real part has no more such lines than this.
 _MAX_PADDED_RUNS = 20_000
 _UUENCODE = frozenset({"x-uuencode", "uuencode", "x-uue"})
@@ -17,7 +18,7 @@ def decode_transfer(data: bytes, encoding: str) -> bytes:
     if encoding == "base64":
         return decode_base64(data)
     if encoding == "quoted-printable":
-        return binascii.a2b_qp(data[:-2] + _CUT_ESCAPE.sub(b"", data[-2:]))
+        return binascii.a2b_qp(_PADDED_BREAK.sub(b"=\n", data[:-2] + _CUT_ESCAPE.sub(b"", data[-2:])))
     if encoding in _UUENCODE:
         return _decode_uu(data)
     return data

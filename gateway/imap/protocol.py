@@ -10,7 +10,7 @@ fail nothing when the connection goes. Its connection state, tags and command ta
 """
 
 import asyncio
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -24,6 +24,7 @@ from gateway.net.failures import connection_failure
 from gateway.settings.endpoint import Endpoint
 
 _BUDGET_BEFORE_LOGIN = 256 * 1024
+_RESPONSES_PER_TURN = 500
 _SELECTS = ("SELECT", "EXAMINE")
 _FOLDER_DATA = frozenset({"FETCH", "SEARCH", "ESEARCH", "SORT", "EXISTS", "OK"})
 _NEED_A_FOLDER = frozenset(name for name, command in Commands.items() if command.valid_states == (SELECTED,))
@@ -50,7 +51,7 @@ class Connection(IMAP4ClientProtocol):  # type: ignore[misc]
         self.framer = Framer(_BUDGET_BEFORE_LOGIN)
         self.greeting = Exchange("", ())
         self.failure: GatewayError | None = None
-        self.pending: dict[str, Exchange] = {}
+        self.pending: OrderedDict[str, Exchange] = OrderedDict()  # a dict is slow to find its oldest after many pops
         self._outbox: deque[tuple[str, bytes, bool]] = deque()  # tag, piece, whether a `+` must follow it
         self._awaiting_go_ahead: str | None = None
         self._watchdog: asyncio.TimerHandle | None = None
@@ -107,9 +108,13 @@ class Connection(IMAP4ClientProtocol):  # type: ignore[misc]
         if self.failure:
             return
         try:
-            for tag, response in self.framer.feed(data):
+            for count, (tag, response) in enumerate(self.framer.feed(data), 1):
                 self._dispatch(tag, response)
                 if self.failure:
+                    return
+                if count == _RESPONSES_PER_TURN:  # the rest waits in the framer while other calls run
+                    self.transport.pause_reading()
+                    self.loop.call_soon(self._read_on)
                     return
         except NotImap:
             self.fail(connection_failure(self.endpoint, Cause.PROTOCOL))
@@ -118,6 +123,11 @@ class Connection(IMAP4ClientProtocol):  # type: ignore[misc]
         except OverBudget:
             message = "The IMAP server sent more than one call may download (--max-message-mb). Ask for less."
             self.fail(GatewayError(Code.TOO_LARGE, message))
+
+    def _read_on(self) -> None:
+        if self.failure is None:
+            self.transport.resume_reading()
+            self.data_received(b"")
 
     def _dispatch(self, tag: str, response: Response) -> None:
         if response.kind == "CAPABILITY" or (response.kind in ("OK", "PREAUTH") and response.code[0] == "CAPABILITY"):

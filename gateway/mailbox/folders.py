@@ -11,7 +11,7 @@ from gateway.imap import changes, listing
 from gateway.imap.encode import encode_folder
 from gateway.imap.listing import Listed
 from gateway.imap.session import Answer, Session
-from gateway.mailbox.roles import ROLES, assign_roles
+from gateway.mailbox.roles import ROLES, assign_roles, role_by_name
 
 GMAIL = "X-GM-EXT-1"  # the capability
 _MAX_COMPARED = 500  # folders looked at for a near name
@@ -43,10 +43,13 @@ class Folders:
         wanted = _loosely(name)[:60]
         names = {_loosely(folder.name)[-60:]: folder.name for folder in self.selectable[:_MAX_COMPARED]}
         near = [key for key in names if wanted in key] or difflib.get_close_matches(wanted, names, 5, 0.5) or names
+        nearest = [names[key] for key in list(near)[:5]]
+        if same_role := self.roles.get(role_by_name(wanted)):
+            nearest = [same_role.name]
         raise GatewayError(
             Code.FOLDER_NOT_FOUND,
             "There is no such folder. Use one of the nearest names, below, or call list_folders.",
-            quoted="\n".join(names[key] for key in list(near)[:5]),
+            quoted="\n".join(nearest),
             redact=False,
         )
 

@@ -30,6 +30,11 @@ ROLES = ("drafts", "sent", "trash", "junk", "archive")
 _PARENTS = ("", "inbox", "[gmail]", "[google mail]")  # Projects/Sent is somebody's own folder
 
 
+def role_by_name(name: str) -> str:
+    """The role that some provider calls by this name, which is in lower case; else ""."""
+    return next((role for role, names in _NAMES.items() if name in names.casefold().split("|")), "")
+
+
 def assign_roles(folders: Sequence[Listed], *, labels: bool) -> dict[str, Listed]:
     """With `labels` (Gmail), to archive is to move to the folder of all mail."""
     selectable = [folder for folder in folders if folder.selectable]

@@ -24,7 +24,7 @@ class ReadAttachment(Arguments):
     uid: Uid
     index: int = Field(ge=0, description="From 0, as read_message lists it")
     folder: Line = "INBOX"
-    uidvalidity: int | None = None
+    uidvalidity: Uid | None = None
     max_chars: MaxChars = DEFAULT_CHARS
     offset: Offset = 0
     format: Annotated[Literal["text", "base64", "save"], AnyCase] = "text"

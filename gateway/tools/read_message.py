@@ -31,7 +31,7 @@ class ReadMessage(Arguments):
     uid: Uid | None = None
     uids: Annotated[Uids, Field(min_length=1, max_length=20)] | None = Field(None, description="Up to 20")
     folder: Line = "INBOX"
-    uidvalidity: int | None = None
+    uidvalidity: Uid | None = None
     mark_read: bool = False
     max_chars: MaxChars = DEFAULT_CHARS
     offset: Offset = 0
@@ -99,6 +99,8 @@ async def _present(
         entry["next_offset"] = page.next_offset
         if reading.body.cut and page.next_offset is None:
             entry["warnings"].append(_CUT)
+        elif arguments.offset > len(reading.body.text):
+            entry["warnings"].append(f"offset is past the end: the body has {len(reading.body.text)} characters.")
     return entries, [page.text for page in cut]
 
 

@@ -12,7 +12,7 @@ from gateway.mailbox.search import scope
 from gateway.mailbox.search.cursor import Cursor
 from gateway.mailbox.search.find import Page, find
 from gateway.mailbox.search.query import Query
-from gateway.tools.arguments import Arguments, Line
+from gateway.tools.arguments import Arguments, Line, Uid
 from gateway.tools.framing import Result, fitting
 from gateway.tools.search_rows import TRIAGE_HEADERS, search_row, triage
 from gateway.tools.tool import READS, Tool
@@ -29,16 +29,24 @@ def _day(value: Any) -> date | None:
     raise ValueError("must be a day that exists, written as YYYY-MM-DD")
 
 
+def _address_alone(term: str) -> str:
+    """A row shows `Name <address>`, which the header may quote or encode otherwise."""
+    person = re.fullmatch(r"[^<>]*<([^<>@\s]+@[^<>@\s]+)>", term)
+    return person[1] if person else term
+
+
 Day = Annotated[date | None, BeforeValidator(_day)]
 Term = Annotated[Line, AfterValidator(str.strip)]
+Person = Annotated[Term, AfterValidator(_address_alone)]
+Preview = Annotated[int, Field(ge=0, le=2000), BeforeValidator(lambda value: 150 if value is True else value)]
 
 
 class Search(Arguments):
     folder: Line = Field(
         "INBOX", description="Name, role (sent, drafts, archive, trash, junk), or * for all but the last two"
     )
-    sender: Term = Field("", alias="from")
-    to: Term = ""
+    sender: Person = Field("", alias="from")
+    to: Person = ""
     subject: Term = ""
     text: Term = Field("", description="Phrase in subject or body")
     since: Day = Field(None, description="YYYY-MM-DD")
@@ -47,10 +55,10 @@ class Search(Arguments):
     flagged: bool = False
     has_attachments: bool = False
     attachment_text: Term = Field("", description="Phrase inside attached files")
-    preview: int = Field(0, ge=0, le=2000, description="Characters of each body, e.g. 150 to triage")
+    preview: Preview = Field(0, description="Characters of each body, e.g. 150 to triage")
     limit: int = Field(20, ge=1, le=100)
     cursor: Line = Field("", description="next_cursor, with the same filters")
-    uidvalidity: int | None = None
+    uidvalidity: Uid | None = None
 
     @model_validator(mode="after")
     def _days_in_order(self) -> Self:

@@ -92,3 +92,14 @@ class TestOnDovecot:
 def test_roles_go_by_flag_then_by_name(folders, sent):
     listed = [Listed(name.encode(), name, "/", frozenset({flag})) for name, flag in folders.items()]
     assert getattr(assign_roles(listed, labels=False).get("sent"), "name", None) == sent
+
+
+@pytest.mark.servers("dovecot")
+def test_another_providers_name_points_to_the_folder_of_that_role(client):
+    result = client.call("search", folder="spam")
+    assert (result.code, "Junk" in result.text, "Sent" in result.text) == ("FOLDER_NOT_FOUND", True, False)
+
+
+@pytest.mark.servers("dovecot")
+def test_one_folder_checks_a_uidvalidity(client, user):
+    assert client.call("list_folders", folder="INBOX", uidvalidity=user.uidvalidity() + 1).code == "STALE_UID"

@@ -57,6 +57,7 @@ def test_each_filter(client, user):
     user.append(message("Grüße", "Schöne Tage", attachments=[("a.txt", "x")]), date=day(2))
     for arguments, expected in [
         ({"from": "CY@corp.example"}, ["Plan"]),
+        ({"from": "Cy <cy@corp.example>"}, ["Plan"]),
         ({"to": "dee@example.org"}, ["Budget"]),
         ({"subject": "budget"}, ["Budget"]),
         ({"text": "budget"}, ["Budget", "Plan"]),
@@ -281,3 +282,20 @@ def test_huge_structures_fail_no_search_and_no_reading(gateway, user):
     result = client.call("read_message", uid=uids[0])
     assert result.texts[0].startswith("Text")
     assert "too many parts" in result.data["warnings"][0]
+
+
+@on_dovecot
+def test_a_preview_is_the_senders_own_words(client, user):
+    user.append(message(body="On 1 March 2026, Ann wrote:\n> Is 12 May good?\n\n12 May is fine."))
+    assert client.call("search", preview=True).data["messages"][0]["preview"] == "12 May is fine."
+
+
+@on_dovecot
+def test_a_scan_of_all_folders_goes_on_past_thousands_in_one(client, user):
+    user.append(message(date=day(5)), "Archive")
+    for _ in range(12):
+        user.imap.select("Archive")
+        user.imap.uid("COPY", "1:*", "Archive")
+    user.append(message("Filed", date=day(4), attachments=[("a.txt", "x")]), "Archive")
+    user.append(message("Older", date=day(3), attachments=[("a.txt", "x")]))
+    assert every_page(client, folder="*", has_attachments=True) == ["Filed", "Older"]

@@ -1,12 +1,15 @@
 """Each format's reader, called directly."""
 
 import io
+import zipfile
 from datetime import date, datetime, time
 
 import pptx
 import pytest
 from asn1crypto.cms import ContentInfo
 from openpyxl import Workbook
+from openpyxl.comments import Comment
+from openpyxl.xml.constants import SHARED_STRINGS
 from pptx.chart.data import CategoryChartData
 from pptx.enum.chart import XL_CHART_TYPE
 from pypdf import PdfWriter
@@ -244,3 +247,49 @@ def test_find_places_the_snippet_after_letters_that_fold_longer():
 
 def test_find_admits_what_it_could_not_read():
     assert not find(File(files.picture((50, 50), "PDF")), "x").complete
+
+
+def test_cell_comments():
+    book = Workbook()
+    book.active["B2"] = 5
+    book.active["B2"].comment = Comment("Too low", "Ann")
+    assert read(files.saved(book)).text.endswith("\t5\nComment on B2: Too low")
+    cell = "<office:annotation><text:p>Too low</text:p></office:annotation><text:p>5</text:p>"
+    table = f"<table:table><table:table-row><table:table-cell>{cell}</table:table-cell></table:table-row></table:table>"
+    assert read(files.open_document("spreadsheet", table)).text.endswith("5 [Comment: Too low]")
+
+
+def test_a_workbook_may_declare_a_string_table_that_it_lacks():
+    book = Workbook()
+    book.active.append([1, 2])
+    package = zipfile.ZipFile(io.BytesIO(files.saved(book)))
+    entries = {name: package.read(name) for name in package.namelist() if "sharedStrings" not in name}
+    declared = f'<Override PartName="/xl/sharedStrings.xml" ContentType="{SHARED_STRINGS}"/></Types>'
+    entries["[Content_Types].xml"] = entries["[Content_Types].xml"].replace(b"</Types>", declared.encode())
+    assert read(files.zipped(entries)).text.endswith("1\t2")
+
+
+def test_a_web_page_embedded_in_a_docx():
+    package = zipfile.ZipFile(io.BytesIO(files.docx("<w:altChunk/>", aFChunk="")))
+    entries = {name: package.read(name) for name in package.namelist()}
+    assert read(files.zipped(entries | {"word/aFChunk.xml": "<html><p>Report"})).text == "Report"
+
+
+def test_rtf_with_an_emoji_and_unescaped_quotes():
+    assert read(b"{\\rtf1\\ansi \x93Hi\x94 \\u-10179?\\u-8704?}").text == "“Hi” 😀"
+
+
+def test_zip_names_in_undeclared_utf8():
+    assert "\nGrün.txt\t" in read(files.zipped({"Gr__n.txt": "x"}).replace(b"Gr__n", "Grün".encode())).text
+
+
+@pytest.mark.parametrize(
+    ("lines", "shown"),
+    [
+        ("BEGIN:VFREEBUSY\nFREEBUSY:20260302T090000Z/PT1H\nEND:VFREEBUSY", "20260302T090000Z/PT1H"),
+        ("BEGIN:VEVENT\nSUMMARY:Meet\nEND:VEVENT\nstray line", "Meet"),
+        ("BEGIN:VEVENT\nATTENDEE;CN=Lee, Ann:mailto:a@x.test\nEND:VEVENT", '"Lee, Ann" <a@x.test>'),
+    ],
+)
+def test_unusual_calendars(lines, shown):
+    assert shown in read(f"BEGIN:VCALENDAR\n{lines}\nEND:VCALENDAR\n".encode()).text

@@ -2,12 +2,14 @@
 
 import asyncio
 import struct
+import threading
 import zlib
 
 import psutil
 import pytest
 from openpyxl import Workbook
 
+from gateway.content.pacing import paced
 from gateway.content.parsing import Parser
 from gateway.content.parts import Part
 from gateway.content.workers import Workers
@@ -177,3 +179,11 @@ def test_a_worker_past_its_time_is_killed_and_an_idle_one_leaves(monkeypatch):
         await until(lambda: not children())
 
     with_workers(scenario)
+
+
+def test_large_input_is_decoded_off_the_event_loop():
+    async def threads():
+        return [await paced(size, threading.get_ident) for size in (1000, 100_000)]
+
+    small, large = asyncio.run(threads())
+    assert small == threading.get_ident() != large

@@ -38,6 +38,7 @@ def soup(*pieces):
         ("It’s 5 € in Köln", "cp1252", "UTF-8"),
         ("It’s 5 € in Köln", "cp1252", "us-ascii"),
         ("“สวัสดี”", "cp874", "tis-620"),
+        ("こんにちはｱ", "iso2022_jp_ext", "ISO-2022-JP"),
         ("Grüße", "utf-8", "zlib"),
         ("Grüße", "utf-16", "utf-8"),
         ("да", "koi8-r", "KOI8-R"),

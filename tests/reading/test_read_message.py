@@ -174,3 +174,21 @@ def test_a_note_with_10_mb_attached_takes_one_trip_and_under_100_kb(connect, rel
         result = client.call("read_message", uid=uid)
         assert wire.sent.count(b"FETCH") == 1 and wire.bytes_down < 100_000
     assert result.texts == ["See the file."] and abs(result.data["attachments"][0]["size"] - 10_000_000) < 3
+
+
+@pytest.mark.servers("dovecot")
+@pytest.mark.parametrize(
+    "entity",
+    [
+        b"Content-Type: multipart/mixed; boundary=other\r\n\r\n--b\r\n\r\nAt noon\r\n--b--\r\n",
+        b"Content-Type: text/plain\r\nContent-Transfer-Encoding: quoted-printable\r\n\r\nAt no= \r\non\r\n",
+    ],
+)
+def test_a_wrong_boundary_or_a_padded_line_end_loses_no_text(client, user, entity):
+    assert "At noon" in client.call("read_message", uid=user.append(b"MIME-Version: 1.0\r\n" + entity)).texts[0]
+
+
+@pytest.mark.servers("dovecot")
+def test_an_offset_past_the_end_says_so(client, user):
+    result = client.call("read_message", uid=user.append(message(body="Short")), offset=999)
+    assert "has 5 characters" in result.data["warnings"][0]

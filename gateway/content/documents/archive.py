@@ -3,11 +3,13 @@
 import io
 import zipfile
 
+from gateway.content.charset import decode
 from gateway.content.documents.pieces import File, Note, Pieces, table_row
 from gateway.content.worker import TooLarge
 
 _BOMB_RATIO = 400
 _BOMB_BYTES = 50 << 20
+_UTF8_NAME = 0x800
 
 
 def read(file: File) -> Pieces:
@@ -18,7 +20,14 @@ def read(file: File) -> Pieces:
             if not entry.is_dir():
                 modified = "{:04}-{:02}-{:02}".format(*entry.date_time)
                 locked = "password-protected" if entry.flag_bits & 1 else ""
-                yield table_row([entry.filename, str(entry.file_size), modified, locked])
+                yield table_row([_name(entry), str(entry.file_size), modified, locked])
+
+
+def _name(entry: zipfile.ZipInfo) -> str:
+    """macOS writes UTF-8 without saying so, which zipfile reads as code page 437."""
+    return (
+        entry.filename if entry.flag_bits & _UTF8_NAME else decode(entry.filename.encode("cp437", "replace"), "cp437")
+    )
 
 
 def open_package(data: bytes, *, max_xml_mb: int | None = None) -> zipfile.ZipFile:

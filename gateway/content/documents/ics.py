@@ -8,6 +8,7 @@ from typing import Any
 from icalendar import Calendar
 
 from gateway.content.charset import decode
+from gateway.content.documents import text
 from gateway.content.documents.pieces import File, Pieces
 from gateway.content.headers import show_person
 
@@ -19,7 +20,13 @@ _MAX_INVITE_ITEMS = 20
 
 
 def read(file: File) -> Pieces:
-    for number, event in enumerate(_events(file)):
+    try:
+        events = [event for event in _events(file) if event]
+    except ValueError:
+        events = []
+    if not events:  # free and busy times, or a calendar that breaks the rules, still read well as written
+        yield from text.read(file)
+    for number, event in enumerate(events):
         if number:
             yield ""
         for name, value in event.items():
@@ -113,6 +120,6 @@ def _zone(event: Any, start: object) -> str:
 def _person(value: Any) -> str:
     address = str(value)
     address = address[7:] if address.lower().startswith("mailto:") else address
-    name, answer = str(value.params.get("cn", "")), str(value.params.get("partstat", "")).lower()
+    name, answer = ",".join(_all(value.params, "cn")), str(value.params.get("partstat", "")).lower()
     shown = show_person(("" if name == address else name, address))
     return f"{shown} ({answer})" if answer not in ("", "needs-action") else shown

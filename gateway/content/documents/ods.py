@@ -51,6 +51,9 @@ def _cells(row: Any) -> Iterator[tuple[int, str]]:
 
 
 def _text(cell: Any) -> str:
+    if len(cell) and (comment := cell.find(f"{_OFFICE}annotation")) is not None:
+        cell.remove(comment)
+        return f"{_text(cell)} [Comment: {_text(comment)}]"
     if date := cell.get(f"{_OFFICE}date-value"):
         return str(date).removesuffix("T00:00:00").replace("T", " ")
     paragraphs = []

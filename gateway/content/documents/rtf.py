@@ -2,6 +2,7 @@
 
 from striprtf.striprtf import rtf_to_text
 
+from gateway.content.charset import decode
 from gateway.content.documents.pieces import File, Pieces
 
 
@@ -10,6 +11,6 @@ def read(file: File) -> Pieces:
 
 
 def text_of(data: bytes) -> str:
-    # RTF is ASCII, and names the code page of its escapes itself.
-    text: str = rtf_to_text(data.decode("latin-1"), errors="replace")  # type: ignore[no-untyped-call]
-    return text.strip("\0\n ")
+    # RTF names the code page of its escapes itself, and writes an emoji as its two UTF-16 halves.
+    text: str = rtf_to_text(decode(data, "cp1252"), errors="replace")  # type: ignore[no-untyped-call]
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").strip("\0\n ")

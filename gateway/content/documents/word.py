@@ -13,6 +13,7 @@ from docx.oxml.parser import parse_xml
 
 from gateway.content.documents.archive import open_package
 from gateway.content.documents.pieces import File, Note, Pieces, Section, table_row
+from gateway.content.documents.reading import pieces_of
 from gateway.content.documents.word_numbering import Numbering, attribute, value_of
 
 # Deleted text, the source of a move, the second copy of a drawing, and formatting.
@@ -45,6 +46,8 @@ def read(file: File) -> Pieces:
     if any(_is_hidden(flag.getparent().getparent()) for flag in document.iterfind(".//{*}r/{*}rPr/{*}vanish")):
         yield Note("Hidden text was dropped.", is_gap=False)
     yield from body.blocks(document)
+    for uri in _parts(package, main, "aFChunk"):  # report generators embed a web page, and leave converting it to Word
+        yield from pieces_of(File(package.blob_for(uri), uri.filename, depth=file.depth))
     yield from margins("footer")
     for kind, mark in _NOTES.items():
         for uri, xml in load(kind):

@@ -10,12 +10,13 @@ from itertools import islice
 from typing import IO, Any
 
 from lxml import etree
+from openpyxl.packaging.relationship import get_dependents, get_rels_path
 from openpyxl.reader.excel import ExcelReader
 from openpyxl.styles.numbers import BUILTIN_FORMATS, BUILTIN_FORMATS_MAX_SIZE
 from openpyxl.styles.stylesheet import apply_stylesheet
 from openpyxl.utils.escape import unescape
 from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
-from openpyxl.xml.constants import SHARED_STRINGS
+from openpyxl.xml.constants import COMMENTS_NS, SHARED_STRINGS
 
 from gateway.content.documents import xlsb
 from gateway.content.documents.archive import open_package
@@ -36,7 +37,8 @@ def read(file: File) -> Pieces:
     apply_stylesheet(archive, book)
     formats = {index: _number_format(book, style.numFmtId) for index, style in enumerate(book._cell_styles)}
     table = reader.package.find(SHARED_STRINGS)
-    strings = _SharedStrings(archive.open(table.PartName[1:])) if table else ()
+    name = table.PartName[1:] if table else ""
+    strings = _SharedStrings(archive.open(name)) if name in reader.valid_files else ()
     for entry, link in reader.parser.find_sheets():
         if link.target not in reader.valid_files or "chartsheet" in link.Type:
             continue
@@ -49,6 +51,20 @@ def read(file: File) -> Pieces:
             shown = ((cell["column"] - 1, show(cell["value"], formats.get(cell["style_id"], ""))) for cell in cells)
             if row := sheet_row(shown):
                 yield row
+        yield from _comments(reader, link.target)
+
+
+def _comments(reader: Any, sheet_path: str) -> Iterator[str]:
+    links = get_rels_path(sheet_path)
+    for link in get_dependents(reader.archive, links).find(COMMENTS_NS) if links in reader.valid_files else ():
+        if link.target in reader.valid_files:
+            for _, item in etree.iterparse(reader.archive.open(link.target), tag="{*}comment", resolve_entities=False):
+                yield f"Comment on {item.get('ref')}: {' '.join(_rich_text(item).split())}"
+
+
+def _rich_text(item: Any) -> str:
+    """Text under rPh is a pronunciation guide, which the sheet does not show."""
+    return str(unescape("".join(t.text or "" for t in item.iter("{*}t") if not t.getparent().tag.endswith("rPh"))))
 
 
 def _number_format(book: Any, number: int) -> str:
@@ -80,8 +96,7 @@ class _SharedStrings:
     @staticmethod
     def _parse(source: IO[bytes]) -> Iterator[str]:
         for _, item in etree.iterparse(source, tag="{*}si", resolve_entities=False):
-            # Text under rPh is a pronunciation guide, which the sheet does not show.
-            yield unescape("".join(t.text or "" for t in item.iter("{*}t") if not t.getparent().tag.endswith("rPh")))
+            yield _rich_text(item)
             item.clear()
             while item.getprevious() is not None:
                 del item.getparent()[0]

@@ -6,6 +6,7 @@ from dataclasses import replace
 from gateway.content.body import LONGEST_STUB, Body, Form, is_stub, join_bodies
 from gateway.content.pacing import pace
 from gateway.content.parts import Part, body_parts
+from gateway.content.quotes import own_words
 from gateway.mailbox.call import Call
 from gateway.mailbox.reading.message import Message, Want, load_parts, parser_of
 
@@ -40,9 +41,12 @@ async def html_bodies(call: Call, messages: Sequence[Message], characters: int, 
 
 
 async def previews(call: Call, messages: Sequence[Message], characters: int) -> list[str]:
-    """The start of each body, on one line."""
-    found = await bodies(call, messages, 2 * characters, "preview")
-    return [" ".join(body.text[: 4 * characters + 1000].split())[:characters] for body in found]
+    """The start of each body without its quotes, on one line."""
+    lines = []
+    for body in await bodies(call, messages, 2 * characters, "preview"):
+        await pace()
+        lines.append(" ".join(own_words(body.text[: 4 * characters + 1000]).split())[:characters])
+    return lines
 
 
 def _html_rival(message: Message, plain: list[Part]) -> list[Part]:

@@ -175,8 +175,8 @@ async def _message(folder: Opened, row: Row, length: int) -> Message:
     root = await paced(row.length - len(piece), to_part, row.structure)
     if root.is_multipart and not any(part.size for part in parts.leaves(root)):
         # The boundary never occurs, so the server found no parts in what may be ordinary text.
-        start = header_end(piece)
-        if start and not piece[start:].lstrip().startswith(b"--"):
+        start, boundary = header_end(piece), root.params.get("boundary", "").encode("latin-1")
+        if start and not (boundary and b"\n--" + boundary in piece):
             root = Part("TEXT", size=row.size - start)
     return Message(
         folder, row.uid, root, row.size, row.flags, piece, cut_sections(root, piece, whole=len(piece) < length)

@@ -1,6 +1,7 @@
 """Searching many folders in one round trip, and saying what that could not cover."""
 
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, field
 
 from gateway.accounts.providers import provider_at
@@ -15,6 +16,7 @@ from gateway.mailbox.opening import Opened, visit
 from gateway.mailbox.search.query import Query
 
 _FOLDER_REFUSED = (Code.FOLDER_NOT_FOUND, Code.NOT_ALLOWED, Code.INVALID_ARGUMENT)
+_FOLDERS_AHEAD = 1000
 
 
 @dataclass(slots=True)
@@ -46,13 +48,8 @@ async def search_each(
     session: Session, folders: Sequence[Listed], job: Callable[[Session], Answer[list[int]]], *, partly: bool = True
 ) -> Found:
     """Raises SearchRefused if no folder takes the search; without `partly`, if any does not."""
-    answers = []
-    for folder in folders:
-        answers.append(visit(session, folder, job))
-        await pace()
     found, closed, refusal = Found(), [], None
-    for folder, answer in zip(folders, answers, strict=True):
-        await pace()
+    async for folder, answer in _visits(session, folders, job):
         try:
             found.uids.append(await answer)
         except GatewayError as error:
@@ -65,6 +62,21 @@ async def search_each(
     if closed:
         found.skipped.append(f"{len(closed)} folder(s) would not open or be searched: {', '.join(closed[:10])}.")
     return found
+
+
+async def _visits(
+    session: Session, folders: Sequence[Listed], job: Callable[[Session], Answer[list[int]]]
+) -> AsyncIterator[tuple[Listed, Answer[tuple[Opened, list[int]]]]]:
+    """Commands are sent well ahead of the answer that is read, but not for many thousand folders at once."""
+    sent: deque[tuple[Listed, Answer[tuple[Opened, list[int]]]]] = deque()
+    for folder in folders:
+        await pace()
+        sent.append((folder, visit(session, folder, job)))
+        if len(sent) > _FOLDERS_AHEAD:
+            yield sent.popleft()
+    while sent:
+        await pace()
+        yield sent.popleft()
 
 
 async def provider_limits(call: Call, query: Query, searched: Searched, found_any: bool) -> list[str]:
