@@ -8,8 +8,8 @@ from pydantic import Field
 from gateway.content.parts import Part
 from gateway.errors import Code, GatewayError
 from gateway.mailbox.call import Call
-from gateway.mailbox.reading.attachments import attachment_at
-from gateway.mailbox.reading.message import Message, open_message, parser_of, part_bytes, part_data
+from gateway.mailbox.reading.attachments import attachment_at, excerpt_of
+from gateway.mailbox.reading.message import Message, open_message, part_bytes
 from gateway.tools.arguments import AnyCase, Arguments, Line, Uid
 from gateway.tools.framing import Picture, Result
 from gateway.tools.message_summary import describe_attachment
@@ -61,8 +61,7 @@ async def _as_text(
 ) -> Result:
     if part.content_type.startswith(("audio/", "video/")):
         return Result({"attachment": attachment, "note": "Sound and video are not read."})
-    data = await part_data(call, message, part)
-    excerpt, picture = await parser_of(call).excerpt(part, data, arguments.offset, arguments.length)
+    excerpt, picture = await excerpt_of(call, message, part, arguments.offset, arguments.length)
     computed = {
         "attachment": attachment | {"size": excerpt.size},
         "has_text": excerpt.has_text,

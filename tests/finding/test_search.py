@@ -299,3 +299,14 @@ def test_a_scan_of_all_folders_goes_on_past_thousands_in_one(client, user):
     user.append(message("Filed", date=day(4), attachments=[("a.txt", "x")]), "Archive")
     user.append(message("Older", date=day(3), attachments=[("a.txt", "x")]))
     assert every_page(client, folder="*", has_attachments=True) == ["Filed", "Older"]
+
+
+@on_dovecot
+def test_a_large_file_of_no_stated_type_is_downloaded_only_if_its_start_is_readable(connect, user, relay, imap):
+    unknown = user.append(message("Data", attachments=[("a.bin", bytes(range(256)) * 12_000)]))
+    user.append(message("Log", attachments=[("b.bin", b"filler\n" * 120_000 + b"4711")]))
+    wire = relay(imap)
+    result = connect(user.via(imap=wire)).call("search", attachment_text="4711")
+    assert subjects(result) == ["Log"]
+    assert f"uid {unknown} index 0" in result.data["skipped"]
+    assert wire.bytes_down < 1_300_000

@@ -85,7 +85,19 @@ def test_save_needs_a_workspace(client, user, stdio, tmp_path):
 @dovecot_only
 def test_a_download_past_the_limit_is_refused_before_it_starts(gateway, user):
     client = gateway("--max-message-mb", "1").client(user)
-    uid = user.append(message(attachments=[("big.txt", b"x" * 3_000_000)]))
+    uid = user.append(message(attachments=[("big.pdf", b"x" * 3_000_000)]))
     result = client.call("read_attachment", uid=uid, index=0)
     assert result.code == "TOO_LARGE" and "--max-message-mb" in result.text
     assert client.call("read_message", uid=uid).texts == ["A short note."]
+
+
+@pytest.mark.servers("dovecot")
+def test_a_long_text_file_is_downloaded_only_as_far_as_it_is_read(connect, user, relay, imap):
+    text = "\n".join(f"{number};Grüße 😀😀😀😀😀😀😀😀" for number in range(50_000))
+    uid = user.append(message(attachments=[("a.csv", text)]))
+    wire = relay(imap)
+    client = connect(user.via(imap=wire))
+    assert client.call("read_attachment", uid=uid, index=0).texts == [text[:20_000]]
+    assert wire.bytes_down < 800_000
+    for offset in (20_000, 850_000, len(text) - 5):
+        assert client.call("read_attachment", uid=uid, index=0, offset=offset).texts == [text[offset : offset + 20_000]]

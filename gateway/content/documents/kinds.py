@@ -48,6 +48,16 @@ def may_hold_text(part: Part) -> bool:
     )
 
 
+def starts_readably(file: File) -> bool:
+    """Whether a file, of which this is only the start, may be of a kind that has a reader."""
+    return file.data.startswith((b"PK", _COMPOUND_FILE)) or bool(kind_of(file))
+
+
+def is_plain_text(file: File) -> bool:
+    """Only such a file reads the same from its start alone as from all of it."""
+    return not file.data.startswith((b"PK", _COMPOUND_FILE)) and kind_of(file) == "text"
+
+
 def is_picture(data: bytes) -> bool:
     return bool(_PICTURE.match(data))
 

@@ -3,11 +3,21 @@
 Wrapped files are numbered after the message's own, so a tool that never unwraps still gives the same indexes.
 """
 
+from dataclasses import replace
+
 from gateway.content.body import Body
+from gateway.content.documents.kinds import is_plain_text
+from gateway.content.documents.pieces import File
+from gateway.content.documents.reading import Excerpt
 from gateway.content.parts import Part, is_opaque_signed
+from gateway.content.transfer import decode_transfer
 from gateway.errors import Code, GatewayError
 from gateway.mailbox.call import Call
-from gateway.mailbox.reading.message import Message, parser_of, part_data
+from gateway.mailbox.reading.message import Message, Want, load_parts, parser_of, part_data
+
+TELLING_BYTES = 16 * 1024
+_BYTES_PER_CHARACTER = 3  # as sent; where that is too few, the whole is downloaded after all
+_CHARSET_EVIDENCE = 650_000  # as sent: all that the charset is judged by, so that every page is decoded alike
 
 
 def wrapper_of(message: Message) -> Part | None:
@@ -19,6 +29,24 @@ async def unwrap(call: Call, message: Message, wrapper: Part) -> tuple[Body, lis
     body, files = await parser_of(call).unwrap(wrapper, await part_data(call, message, wrapper))
     message.data.update(files)
     return body, [part for part, _ in files]
+
+
+def start_of(message: Message, part: Part) -> File:
+    """Enough of a part that is at hand to tell its kind."""
+    data = decode_transfer(message.data.get(part, b"")[:TELLING_BYTES], part.encoding)
+    return File(data, part.filename, part.content_type)
+
+
+async def excerpt_of(call: Call, message: Message, part: Part, offset: int, length: int) -> tuple[Excerpt, bytes]:
+    """A stretch of an attachment's text, or its picture. Of a long plain text, only the start is downloaded."""
+    parser = parser_of(call)
+    if part.content_type.startswith("text/"):
+        await load_parts(call, [Want(message, part, _BYTES_PER_CHARACTER * (offset + length) + _CHARSET_EVIDENCE)])
+        if part in message.incomplete and is_plain_text(start_of(message, part)):
+            excerpt, _ = await parser.excerpt(part, message.data[part], offset, length)
+            if excerpt.more:
+                return replace(excerpt, size=part.decoded_size), b""
+    return await parser.excerpt(part, await part_data(call, message, part), offset, length)
 
 
 async def attachment_at(call: Call, message: Message, index: int) -> Part:

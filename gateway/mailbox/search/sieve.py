@@ -6,13 +6,14 @@ They download mail, so they work within a budget of messages, time and bytes. Wh
 import asyncio
 from collections.abc import Mapping, Sequence
 
-from gateway.content.documents.kinds import may_hold_text
+from gateway.content.documents.kinds import may_hold_text, starts_readably
 from gateway.content.documents.reading import Findings
 from gateway.content.headers import show_person
 from gateway.content.pacing import pace, paced
 from gateway.content.parts import Part, has_attachments, paper_clips
 from gateway.imap.session import Session
 from gateway.mailbox.call import Call
+from gateway.mailbox.reading.attachments import TELLING_BYTES, start_of
 from gateway.mailbox.reading.bodies import bodies
 from gateway.mailbox.reading.message import Message, Want, load_parts, parser_of
 from gateway.mailbox.search.hits import AttachmentMatch, Hit
@@ -24,6 +25,7 @@ _SHARE_ONCE_FOUND = 0.1  # with something to show, the person should not wait fo
 _SHARE_FOR_ANSWERING = 0.15
 _BODIES_AT_ONCE, _BODY_CHARACTERS = 50, 50_000
 _FILES_AT_ONCE, _BYTES_AT_ONCE = 24, 4 * 1024 * 1024
+_WORTH_A_PEEK = 1024 * 1024
 _MATCHES_PER_MESSAGE = 5
 _MOST_NAMED = 10
 
@@ -100,9 +102,10 @@ class Sieve:
 
     async def _with_text_in_files(self, hits: list[Hit]) -> list[Hit]:
         files = [(hit, index, part) for hit in hits for index, part in _files(hit)]
+        unreadable = await self._unreadable([Want(hit.message, part, TELLING_BYTES) for hit, _, part in files])
         room, wants = self._session.bytes_left * 3 // 4, []
         for hit, _, part in files:
-            if part.size <= room:
+            if part.size <= room and part not in unreadable:
                 room -= part.size
                 wants.append(Want(hit.message, part))
         await load_parts(self._call, wants)
@@ -119,6 +122,15 @@ class Sieve:
                 if hit.message.root.truncated:
                     self._unread.append(f"{hit.folder.name[:60]} uid {hit.uid}")
         return [hit for hit in hits if hit.matches]
+
+    async def _unreadable(self, starts: list[Want]) -> set[Part]:
+        """The large files of no stated type whose first bytes show that downloading them would be in vain."""
+        starts = [s for s in starts if s.part.size > _WORTH_A_PEEK and s.part.content_type.endswith("/octet-stream")]
+        await load_parts(self._call, starts)
+        unreadable = {part for message, part, _ in starts if not starts_readably(start_of(message, part))}
+        for message, part, _ in starts:
+            message.data.pop(part, None)
+        return unreadable
 
     async def _find(self, message: Message, part: Part) -> Findings:
         if part not in message.data:
