@@ -1,5 +1,6 @@
 """`mail-gateway serve`."""
 
+import gc
 import secrets
 import sys
 from dataclasses import replace
@@ -38,6 +39,7 @@ def _serve_stdio(settings: Settings) -> None:
     from gateway.front.stdio import serve_stdio
     from gateway.mailbox.services import Services
 
+    gc.freeze()  # else a full collection walks every imported module, while all calls wait
     uvloop.run(serve_stdio(Services(settings)))
 
 
@@ -47,6 +49,7 @@ def _serve_http(settings: Settings) -> None:
     from gateway.front.listener import serve_http
     from gateway.mailbox.services import Services
 
+    gc.freeze()
     serve_http(Services(settings))
 
 
