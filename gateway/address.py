@@ -19,7 +19,7 @@ _ATOM = r"[\w#$&'*+/=?^`{|}~-]+"
 _LOCAL = re.compile(rf"{_ATOM}(?:\.{_ATOM})*")
 _NAMED = re.compile(r'(?:"(?P<quoted>(?:[^"\\]|\\.)*)"\s*|(?P<plain>[^"<>@,;:\\]*))<(?P<address>[^<>]*)>')
 _LIST_ITEM = re.compile(r'(?:"(?:[^"\\]|\\.)*+"?|[^,;])+')
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]+")  # what no header may hold
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 
@@ -43,11 +43,16 @@ def fold(text: str) -> str:
     return text.translate(_ASCII_LOWER)
 
 
+def lower(text: str) -> str:
+    """Lower case, except where that would turn another letter into an ASCII one, as it does the Kelvin sign."""
+    if text.isascii():
+        return text.lower()
+    return "".join(char if not char.isascii() and char.lower()[0].isascii() else char.lower() for char in text)
+
+
 def parse_domain(text: str) -> str:
-    # The Kelvin sign's lower case is an ASCII k. Left as it is, IDNA refuses it.
-    lowered = "".join(letter if letter.lower().isascii() else letter.lower() for letter in text)
     try:
-        domain = idna.encode(fold(lowered)).decode()
+        domain = idna.encode(lower(text)).decode()
     except UnicodeError:
         raise ValueError("the domain is not a valid name") from None
     if domain.endswith("."):
@@ -57,7 +62,7 @@ def parse_domain(text: str) -> str:
 
 def parse_address(text: str) -> Address:
     """Parse `ann@example.org` or `Ann Lee <ann@example.org>`. A ValueError says what is wrong, without the input."""
-    if len(text) > _MAX_LENGTH or _CONTROL.search(text):
+    if len(text) > _MAX_LENGTH or CONTROLS.search(text):
         raise ValueError("it is too long, or holds a line break or control character")
     bare, name = text.strip(), ""
     if named := _NAMED.fullmatch(bare):

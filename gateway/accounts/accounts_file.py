@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from gateway.accounts.entry import Entry
 from gateway.errors import ConfigError
 from gateway.settings.given import accounts_path
+from gateway.settings.values import problem_of
 
 _MAX_BYTES = 1024 * 1024
 _SHAPE = 'a JSON list of accounts, such as [{"id": "work", "email": "ann@example.org", "password": "..."}]'
@@ -102,7 +103,7 @@ def _entry(fields: _Fields, folder: Path) -> Entry:
         return Entry.model_validate(given, context=folder)
     except ValidationError as invalid:
         error = invalid.errors()[0]
-        problem = "missing" if error["type"] == "missing" else error["msg"].removeprefix("Value error, ")
+        problem = "missing" if error["type"] == "missing" else problem_of(error)
         raise ValueError(f"{error['loc'][0]}: {problem}") from None
 
 

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PlainValidator, ValidationInfo
 
 from gateway.accounts.providers import OAuthServer, microsoft_oauth, provider_at
-from gateway.address import Address, parse_address
+from gateway.address import CONTROLS, Address, parse_address
 from gateway.secret import Secret
 from gateway.settings.endpoint import (
     Protocol,
@@ -40,7 +40,7 @@ def _text(parse: Callable[[str], Any]) -> PlainValidator:
 
 def _line(text: str) -> str:
     text = text.strip()
-    if not 0 < len(text) <= _MAX_LINE or re.search("[\0-\x1f\x7f-\x9f\u2028\u2029]", text):
+    if not 0 < len(text) <= _MAX_LINE or CONTROLS.search(text):
         raise ValueError(f"expected one line of 1 to {_MAX_LINE} characters")
     return text
 

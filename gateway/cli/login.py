@@ -14,7 +14,7 @@ from gateway.accounts.oauth.redirect_flow import sign_in_by_redirect
 from gateway.accounts.oauth.token_file import locked, write_token
 from gateway.accounts.oauth.tokens import Tokens
 from gateway.cli.options import settings_options, typed_flags
-from gateway.cli.terminal import one_line
+from gateway.cli.terminal import printable
 from gateway.errors import ConfigError, GatewayError
 from gateway.net.network import Network
 from gateway.settings.load import load_settings
@@ -35,7 +35,7 @@ def login(account: str | None, **options: Any) -> None:
         token = sign_in_by_device(app, _show_code) if app.server.device_url else sign_in_by_redirect(app, _show_page)
     except GatewayError as error:
         if error.quoted:
-            click.echo(f"The OAuth server said: {one_line(error.quoted)}", err=True)
+            click.echo(f"The OAuth server said: {printable(error.quoted)}", err=True)
         raise
     with locked(app):
         write_token(app, token)
@@ -56,7 +56,7 @@ def _oauth_app(accounts: Accounts, name: str | None) -> OAuthApp:
 
 
 def _show_code(page: str, code: str) -> None:
-    click.echo(f"\nOpen {one_line(page)} on any device, and enter the code {one_line(code)}\n")
+    click.echo(f"\nOpen {printable(page)} on any device, and enter the code {printable(code)}\n")
 
 
 def _show_page(page: str) -> None:

@@ -5,6 +5,6 @@ from gateway.content.clean import clean
 _MAX_LENGTH = 600
 
 
-def one_line(text: str) -> str:
+def printable(text: str) -> str:
     line = " ".join(clean(text).split())
     return line if len(line) <= _MAX_LENGTH else f"{line[:_MAX_LENGTH]} [cut]"

@@ -23,6 +23,7 @@ def decode(data: bytes, charset_hint: str | None = None) -> str:
     likeliest = hints[0] if hints else "utf-8"
     found = chardet.detect(
         data,
+        max_bytes=max(1, len(data)),  # a long table may be ASCII until its last row
         encoding_era=chardet.EncodingEra.ALL if hints else chardet.EncodingEra.MODERN_WEB,
         include_encodings=(*hints, "ascii", "utf-8", "utf-8-sig", "utf-16") if hints else None,
         no_match_encoding=likeliest,

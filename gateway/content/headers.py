@@ -10,7 +10,7 @@ Rules:
 import binascii
 import re
 from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
+from email.utils import parsedate_to_datetime, quote
 from itertools import islice
 
 from gateway.content.charset import decode
@@ -43,6 +43,7 @@ _ADDRESS_TOKEN = re.compile(
     |(?P<atom>[^\s"(<,;:\\]++|\\.|.)""",
     re.VERBOSE,
 )
+_NEEDS_QUOTES = re.compile('[,;<>@"]')
 _ESCAPE = re.compile(rb"\\(.)")
 
 Person = tuple[str, str]
@@ -119,8 +120,8 @@ def show_person(person: Person) -> str:
     name, address = person
     if not name or not address:
         return name or address
-    if any(mark in name for mark in ',;<>@"'):
-        name = '"' + name.replace("\\", "\\\\").replace('"', '\\"') + '"'
+    if _NEEDS_QUOTES.search(name):
+        name = f'"{quote(name)}"'
     return f"{name} <{address}>"
 
 

@@ -81,9 +81,9 @@ class Call:
             self._opening.add_done_callback(_mark_seen)
         return await asyncio.shield(self._opening)
 
-    def folders(self, session: Session, *, again: bool = False) -> Answer[Folders]:
+    def folders(self, session: Session) -> Answer[Folders]:
         """The folder list, asked for once a call. Call this early to have it travel with other commands."""
-        if self._folders is None or again:
+        if self._folders is None:
             self._folders = list_folders(session)
         return self._folders
 

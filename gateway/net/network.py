@@ -19,6 +19,7 @@ Resolver = Callable[[Endpoint], Awaitable[list[IpAddress]]]
 Dialer = Callable[[IpAddress, int], Awaitable[socket.socket]]
 
 _SECONDS_BEFORE_NEXT_ADDRESS = 3
+_SECONDS_RESOLVED = 5  # spares a busy gateway a lookup a call, and is shorter than any failover
 
 # A lookup holds a thread and cannot be cancelled. Names that callers chose get threads of their own, so a slow
 # name server of theirs cannot hold up the company's server.
@@ -54,6 +55,7 @@ class Network:
         self._resolver = resolver
         self._dialer = dialer
         self._contexts: dict[Path | None, ssl.SSLContext] = {}
+        self._resolved: dict[str, tuple[float, list[IpAddress]]] = {}  # only servers that no caller chose
         self.tls(None)
 
     def tls(self, ca_file: Path | None) -> ssl.SSLContext:
@@ -85,7 +87,12 @@ class Network:
 
     async def _addresses(self, endpoint: Endpoint) -> list[IpAddress]:
         if not endpoint.guarded:
-            return await self._resolver(endpoint)
+            now = asyncio.get_running_loop().time()
+            expires, addresses = self._resolved.get(endpoint.host, (0, []))
+            if now >= expires:
+                addresses = await self._resolver(endpoint)
+                self._resolved[endpoint.host] = now + _SECONDS_RESOLVED, addresses
+            return addresses
         rules = self._settings.host_allow
         if not (reason := verdict.port_refusal(endpoint, rules)):
             addresses = await self._resolver(endpoint)

@@ -9,9 +9,10 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, PlainValidator, ValidationError
 
 from gateway.accounts.login import address_of
-from gateway.address import parse_domain
+from gateway.address import lower, parse_domain
 from gateway.errors import ConfigError
 from gateway.settings import values as v
+from gateway.settings.values import problem_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,21 +28,14 @@ class Rule:
 def patterns_for(user: str) -> tuple[str, ...]:
     """Every pattern that covers this login, or this pattern."""
     address = address_of(user)
-    return (_fold(user), f"@{address.domain}", "*") if address else (_fold(user), "*")
-
-
-def _fold(text: str) -> str:
-    """Lower case, except where that would turn another letter into an ASCII one, as it does the Kelvin sign."""
-    if text.isascii():
-        return text.lower()
-    return "".join(char if not char.isascii() and char.lower()[0].isascii() else char.lower() for char in text)
+    return (lower(user), f"@{address.domain}", "*") if address else (lower(user), "*")
 
 
 def _users(value: Any) -> tuple[str, ...]:
     names = v.items(value)
     if not names or any(("*" in name and name != "*") or "<" in name for name in names):
         raise ValueError("expected logins such as ann@example.org, domains such as @example.org, or *")
-    return tuple(f"@{parse_domain(name[1:])}" if name.startswith("@") else _fold(name) for name in names)
+    return tuple(f"@{parse_domain(name[1:])}" if name.startswith("@") else lower(name) for name in names)
 
 
 class _Fields(BaseModel):
@@ -91,7 +85,7 @@ def _rule(path: Path, number: int, table: dict[str, Any]) -> Rule:
         fields = _Fields.model_validate(given)
     except ValidationError as invalid:
         error = invalid.errors()[0]
-        raise _mistake(path, number, str(error["loc"][0]), error["msg"].removeprefix("Value error, ")) from None
+        raise _mistake(path, number, str(error["loc"][0]), problem_of(error)) from None
     return Rule(number, fields.users, {key: getattr(fields, key) for key in given if key != "users"})
 
 

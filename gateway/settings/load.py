@@ -11,6 +11,7 @@ from gateway.errors import ConfigError
 from gateway.secret import Secret
 from gateway.settings.endpoint import Protocol, ServerChoice, parse_host, parse_port, parse_security
 from gateway.settings.model import FLAGS, Environment, Settings, flag_name, variable_name
+from gateway.settings.values import problem_of
 
 T = TypeVar("T")
 _MIN_TOKEN_LENGTH = 16
@@ -25,7 +26,7 @@ def load_settings(flags: Mapping[str, Any], environ: Mapping[str, str] = os.envi
         error = invalid.errors()[0]
         name = str(error["loc"][0])
         source = flag_name(name) if name in flags else variable_name(name)
-        raise ConfigError(f"{source}: {error['msg'].removeprefix('Value error, ')}") from None
+        raise ConfigError(f"{source}: {problem_of(error)}") from None
     if conflict := next(_conflicts(settings), None):
         raise ConfigError(conflict)
     return settings

@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -39,6 +40,11 @@ def items(value: str | list[str] | tuple[str, ...]) -> list[str]:
     if not isinstance(values, list | tuple) or not all(isinstance(item, str) for item in values):
         raise ValueError("expected a list of strings")
     return re.findall(r"[^\s,;]+", " ".join(values))
+
+
+def problem_of(error: Mapping[str, Any]) -> str:
+    """What a validator found wrong, in its own words."""
+    return str(error["msg"]).removeprefix("Value error, ")
 
 
 def _switch(value: Any) -> bool:
@@ -81,7 +87,7 @@ Switch = Annotated[bool, PlainValidator(_switch)]
 Rate = Annotated[int, Field(ge=0)]
 Count = Annotated[int, Field(ge=1)]
 Amount = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-AnyCase = BeforeValidator(lambda value: value.strip().lower())
+AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 AnyPath = Annotated[Path, BeforeValidator(lambda value: Path(str(value).strip()).expanduser())]
 ExistingPath = Annotated[AnyPath, AfterValidator(_existing)]
 ListenAddress = Annotated[Listen, PlainValidator(_listen)]

@@ -1,13 +1,14 @@
 """Tool arguments: strict about names, and lenient about the forms that models send."""
 
 import json
-import re
 from contextlib import suppress
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
+from gateway.address import CONTROLS
 from gateway.errors import Code, GatewayError
+from gateway.settings.values import problem_of
 
 _MAX_PROBLEMS = 5
 _BLANKS: tuple[object, ...] = ("", 0, [])
@@ -54,8 +55,8 @@ def parse_arguments(model: type[A], given: dict[str, Any]) -> A:
     problems = []
     for error in errors:
         name = ".".join(str(step)[:40] for step in error["loc"])
-        problem = "unknown argument" if error["type"] == "extra_forbidden" else error["msg"]
-        problems.append(f"{name}: " * bool(name) + problem.removeprefix("Value error, ").rstrip(".") + ".")
+        problem = "unknown argument" if error["type"] == "extra_forbidden" else problem_of(error)
+        problems.append(f"{name}: " * bool(name) + problem.rstrip(".") + ".")
     if any(error["type"] == "extra_forbidden" and len(error["loc"]) == 1 for error in errors):
         problems.append(f"This tool takes: {', '.join(model.names())}.")
     raise GatewayError(Code.INVALID_ARGUMENT, " ".join(problems))
@@ -75,8 +76,8 @@ def _uid_list(value: Any) -> Any:
     return value.strip("[] ").replace(",", " ").split() if isinstance(value, str) else as_list(value)
 
 
-def _one_line(text: str) -> str:
-    if re.search(r"[\x00-\x08\x0a-\x1f\x7f\x85\u2028\u2029]", text):
+def _require_one_line(text: str) -> str:
+    if CONTROLS.search(text.replace("\t", " ")):
         raise ValueError("must be one line, with no control characters")
     return text
 
@@ -91,7 +92,6 @@ def _one_number(value: Any) -> Any:
     return value
 
 
-AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
-Line = Annotated[str, Field(max_length=1000), AfterValidator(_one_line)]
+Line = Annotated[str, Field(max_length=1000), AfterValidator(_require_one_line)]
 Uid = Annotated[int, Field(ge=1, lt=2**32), BeforeValidator(_one_number)]
 Uids = Annotated[list[Uid], BeforeValidator(_uid_list), AfterValidator(lambda uids: list(dict.fromkeys(uids)))]

@@ -8,7 +8,8 @@ from gateway.address import Address, parse_address, split_addresses
 from gateway.content.compose.mime import MEDIA_TYPE
 from gateway.errors import Code, GatewayError
 from gateway.mailbox.writing.request import FileRequest, Request
-from gateway.tools.arguments import AnyCase, Arguments, Line, Uid, as_list
+from gateway.settings.values import AnyCase
+from gateway.tools.arguments import Arguments, Line, Uid, as_list
 from gateway.tools.tool import Listing, Offer
 
 _MAX_BODY = 1_000_000

@@ -6,7 +6,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from gateway.mailbox.call import Call
 from gateway.mailbox.tidying import folders, messages
-from gateway.tools.arguments import AnyCase, Arguments, Line, Uid, Uids, as_list
+from gateway.settings.values import AnyCase
+from gateway.tools.arguments import Arguments, Line, Uid, Uids, as_list
 from gateway.tools.framing import Result
 from gateway.tools.tool import DESTROYS, Tool
 

@@ -10,7 +10,8 @@ from gateway.errors import Code, GatewayError
 from gateway.mailbox.call import Call
 from gateway.mailbox.reading.attachments import attachment_at, excerpt_of
 from gateway.mailbox.reading.message import Message, open_message, part_bytes
-from gateway.tools.arguments import AnyCase, Arguments, Line, Uid
+from gateway.settings.values import AnyCase
+from gateway.tools.arguments import Arguments, Line, Uid
 from gateway.tools.framing import Picture, Result
 from gateway.tools.message_summary import describe_attachment
 from gateway.tools.paging import DEFAULT_CHARS, MaxChars, Offset, room_for_text

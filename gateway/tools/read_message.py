@@ -11,7 +11,8 @@ from gateway.mailbox.call import Call
 from gateway.mailbox.reading.message import load_messages, open_messages, parser_of
 from gateway.mailbox.reading.read import Format, Reading, mark_read, read
 from gateway.mailbox.search.thread import find_thread
-from gateway.tools.arguments import AnyCase, Arguments, Line, Uid, Uids
+from gateway.settings.values import AnyCase
+from gateway.tools.arguments import Arguments, Line, Uid, Uids
 from gateway.tools.framing import FRAME_SIZE, Result, to_json
 from gateway.tools.message_summary import summarize
 from gateway.tools.paging import DEFAULT_CHARS, MaxChars, Offset, room_for_text

@@ -45,6 +45,7 @@ def soup(*pieces):
         ("朱镕基", "gbk", "gb2312"),
         ("髙橋①", "cp932", "Shift_JIS"),
         ("1 +AOQ- 2", "ascii", ""),
+        pytest.param("a;b\n" * 100_000 + "Grüße", "utf-8", "utf-8", id="ascii until the end"),
     ],
 )
 def test_charsets(text, written_in, label):

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from gateway import __version__
 from gateway.cli.doctor.report import Check, ClientSetup, Report
-from gateway.cli.terminal import one_line
+from gateway.cli.terminal import printable
 
 _STYLES = {"ok": "green", "warn": "bold yellow", "fail": "bold red"}
 _NAME_WIDTH = 16
@@ -34,7 +34,7 @@ def show(report: Report) -> None:
     if not wrapping:
         console.width = _PIPED_WIDTH
     for title, checks in report.sections.items():
-        console.print(one_line(title), style="bold")
+        console.print(printable(title), style="bold")
         for check in checks:
             console.print(_row(check, wrapping))
         console.print()
@@ -45,11 +45,11 @@ def show(report: Report) -> None:
 
 def _row(check: Check, wrapping: bool) -> Table | Text:
     label = Text.assemble("  ", (check.status.ljust(4), _STYLES[check.status]), f"  {check.name:{_NAME_WIDTH}}  ")
-    lines = [Text(one_line(line)) for line in check.detail.split("\n")]
+    lines = [Text(printable(line)) for line in check.detail.split("\n")]
     if check.server_said:
         lines.append(Text(f"The server said: {check.server_said}", style="dim"))
     if check.remedy:
-        lines.append(Text(f"Fix: {one_line(check.remedy)}", style="cyan"))
+        lines.append(Text(f"Fix: {printable(check.remedy)}", style="cyan"))
     if not wrapping:
         return label + Text("\n" + " " * len(label)).join(lines)
     row = Table.grid()

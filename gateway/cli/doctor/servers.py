@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from gateway.accounts.login import Credentials, Login
 from gateway.cli.doctor.reach import certificate_check, reach
 from gateway.cli.doctor.report import Check, Status, failed, length_of
-from gateway.cli.terminal import one_line
+from gateway.cli.terminal import printable
 from gateway.content.clean import clean
 from gateway.errors import Cause, Code, GatewayError
 from gateway.imap import connect as imap
@@ -143,7 +143,7 @@ def shown(text: str, secrets: Sequence[Secret]) -> str:
         text = tidy(text)
         for secret in secrets:
             text = secret.redact(text)
-    return one_line(text)
+    return printable(text)
 
 
 def _accepted(credentials: Credentials) -> str:

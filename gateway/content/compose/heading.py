@@ -14,7 +14,7 @@ from email.header import Header
 from email.utils import format_datetime, quote
 
 from gateway import __version__
-from gateway.address import Address
+from gateway.address import CONTROLS, Address
 
 MAILER = "mail-gateway/"
 ADOPTED = "X-Mail-Gateway-Adopted"  # on each new version of a draft that was begun elsewhere
@@ -22,7 +22,6 @@ ADOPTED = "X-Mail-Gateway-Adopted"  # on each new version of a draft that was be
 _LINE = 76
 _MAX_NAME = 200
 _NEEDS_ENCODING = re.compile(r"[^ -~]|=\?|[^ ]{201}")
-_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +77,7 @@ def with_bcc(message: bytes, heading: Heading) -> bytes:
 
 
 def one_line(text: str) -> str:
-    return _CONTROLS.sub(" ", text).strip()
+    return CONTROLS.sub(" ", text).strip()
 
 
 def _text(field: str, text: str) -> str:
