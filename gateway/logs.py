@@ -9,6 +9,7 @@ import logging
 import queue
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,6 +20,7 @@ request_id: ContextVar[str] = ContextVar("request_id", default="")
 
 _MAX_WAITING_LINES = 20_000
 _FLUSH_SECONDS = 3
+_GATHER_SECONDS = 0.05  # under load, waking this thread for every line costs more than the line
 
 
 class LineWriter:
@@ -49,6 +51,7 @@ class LineWriter:
             for item in batch:
                 if isinstance(item, threading.Event):
                     item.set()
+            time.sleep(_GATHER_SECONDS)
 
 
 def timestamp(seconds: float) -> str:

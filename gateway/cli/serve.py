@@ -39,7 +39,7 @@ def _serve_stdio(settings: Settings) -> None:
     from gateway.front.stdio import serve_stdio
     from gateway.mailbox.services import Services
 
-    gc.freeze()  # else a full collection walks every imported module, while all calls wait
+    _calm_the_collector()
     uvloop.run(serve_stdio(Services(settings)))
 
 
@@ -49,8 +49,13 @@ def _serve_http(settings: Settings) -> None:
     from gateway.front.listener import serve_http
     from gateway.mailbox.services import Services
 
-    gc.freeze()
+    _calm_the_collector()
     serve_http(Services(settings))
+
+
+def _calm_the_collector() -> None:
+    gc.freeze()  # else a full collection walks every imported module, while all calls wait
+    gc.set_threshold(20_000)  # a call's rows are freed when it ends, so walking them meanwhile finds nothing
 
 
 def _with_own_token(settings: Settings) -> Settings:

@@ -8,7 +8,7 @@ from typing import ParamSpec, TypeVar
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_TURN = 0.002  # seconds of CPU
+_TURN = 0.002  # seconds
 _QUICK_BYTES = 4096  # of the worst headers or structure, this much takes some 15 ms to decode
 
 _turn_began = 0.0
@@ -17,9 +17,9 @@ _turn_began = 0.0
 async def pace() -> None:
     """Await this in every loop whose length the mail decides. It lets other calls run once a turn is used up."""
     global _turn_began
-    if abs(time.thread_time() - _turn_began) > _TURN:
+    if time.perf_counter() - _turn_began > _TURN:
         await asyncio.sleep(0)
-        _turn_began = time.thread_time()
+        _turn_began = time.perf_counter()
 
 
 async def paced(size: int, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:

@@ -62,7 +62,8 @@ def create_app(services: Services) -> FastAPI:
         """After a 401, Claude Code tries OAuth and hides our message. This one it shows to the person."""
         description = (
             "mail-gateway has no OAuth sign-in: the mail login or bearer token was missing or rejected. "
-            f"{HOW_TO_LOG_IN} Check their values in this server's headers."
+            f"{HOW_TO_LOG_IN} Check their values in this server's headers, and any `Authorization: Bearer` that "
+            "the gateway's admin gave you."
         )
         return JSONResponse({"error": "invalid_client_metadata", "error_description": description}, 400)
 

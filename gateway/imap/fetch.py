@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
@@ -19,12 +19,9 @@ class Row:
     """What the server said of one message, by item name."""
 
     sequence: int
-    items: dict[str, Value] = field(default_factory=dict)
-    length: int = 0  # of what the server sent, in bytes
-
-    @property
-    def uid(self) -> int:
-        return number(self.items.get("UID"))
+    uid: int
+    items: dict[str, Value]
+    length: int  # of what the server sent, in bytes
 
     @property
     def flags(self) -> frozenset[str]:
@@ -96,7 +93,9 @@ async def _rows(answers: Sequence[Answer[Reply]], items: Sequence[str]) -> list[
         for response in reply.data:
             found = await paced(len(response.text), _items, response)
             # A server may split one message's items over several responses, and name the UID in only one.
-            row = Row(response.number, found, len(response.text) + sum(map(len, response.literals)))
+            row = Row(
+                response.number, number(found.get("UID")), found, len(response.text) + sum(map(len, response.literals))
+            )
             if earlier := rows.get(row.uid) if row.uid else _latest(rows, response.number):
                 earlier.items.update(found)
                 earlier.length += row.length

@@ -81,11 +81,11 @@ def _tidy(value: Any) -> Any:
     if isinstance(value, str):
         return clean(value)
     if isinstance(value, dict):
-        return {name: _tidy(item) for name, item in value.items() if _says_something(name, item)}
+        return {name: _tidy(item) for name, item in value.items() if item or _kept_when_empty(name, item)}
     if isinstance(value, list | tuple):
         return [_tidy(item) for item in value]
     return value
 
 
-def _says_something(name: str, value: Any) -> bool:
-    return bool(value) or type(value) is int or (name in _KEPT_WHEN_EMPTY and value is not None)
+def _kept_when_empty(name: str, value: Any) -> bool:
+    return type(value) is int or (name in _KEPT_WHEN_EMPTY and value is not None)

@@ -7,7 +7,7 @@ from gateway.imap.bodystructure import to_part
 from gateway.imap.encode import decode_folder
 from gateway.imap.fetch import Row
 from gateway.imap.framer import Framer, LineTooLong, NotImap, OverBudget
-from gateway.imap.responses import expand_set, pairs
+from gateway.imap.responses import expand_set, number, pairs
 
 SEEDS = [
     b'* 1 FETCH (UID 7 FLAGS (\\Seen) INTERNALDATE " 2-Mar-2026 09:30:00 +0100" RFC822.SIZE 44)\r\nA1 OK done\r\n',
@@ -39,7 +39,7 @@ def check(data):
             if isinstance(value, bytes):
                 assert isinstance(decode_folder(value), str)
             else:
-                _read_row(Row(response.number, pairs(value)))
+                _read_row(Row(response.number, number(pairs(value).get("UID")), pairs(value), 0))
 
 
 def _frame(chunks):
