@@ -58,7 +58,7 @@ async def log_in(session: Session, credentials: Credentials) -> None:
         raise login_refusal(endpoint, credentials, reply.text)
     await _learn_capabilities(session)
     if "ID" in session.capabilities:  # NetEase and Coremail open no folder without it
-        session.send("ID", [b"name", b"mail-gateway", b"version", __version__.encode()])
+        session.precede("ID", [b"name", b"mail-gateway", b"version", __version__.encode()])
 
 
 def _authenticate(session: Session, credentials: Credentials) -> Answer[Reply]:

@@ -21,6 +21,8 @@ class Literal:
 
 Argument: TypeAlias = "str | int | bytes | Literal | Sequence[Argument]"
 
+MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+
 _SYNTAX = re.compile(r"[ !#-z|~]+")
 _QUOTABLE = re.compile(rb"[ -~]{0,1000}")
 _SHIFTED = re.compile(r"&([A-Za-z0-9+,]*)-")

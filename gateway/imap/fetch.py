@@ -3,14 +3,14 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
+from datetime import datetime
 
 from gateway.content.pacing import paced
-from gateway.imap.encode import uid_sets
+from gateway.imap.encode import MONTHS, uid_sets
 from gateway.imap.responses import Response, Value, number, pairs, words
 from gateway.imap.session import Answer, Reply, Session
 
+_DATE_TIME = re.compile(r" ?(\d\d?)-(\w{3})-(\d{4}) (\d\d:\d\d:\d\d) ([+-]\d{4})")
 _SECTION = re.compile(r"BODY\[([^ \]]*)[^\]]*\](?:<(\d{1,19})>)?")
 
 
@@ -39,11 +39,13 @@ class Row:
     @property
     def arrived(self) -> datetime | None:
         text = self.items.get("INTERNALDATE")
-        try:
-            moment = parsedate_to_datetime(text.decode().replace("-", " ", 2) if isinstance(text, bytes) else "")
-        except (ValueError, OverflowError):
+        if not (isinstance(text, bytes) and (parts := _DATE_TIME.fullmatch(text.decode("latin-1")))):
             return None
-        return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+        day, month, year, time, zone = parts.groups()
+        try:
+            return datetime.fromisoformat(f"{year}-{MONTHS.index(month.title()) + 1:02}-{day:0>2}T{time}{zone}")
+        except ValueError:
+            return None
 
     def section(self, name: str, start: int = 0) -> bytes | None:
         """The bytes asked for with `peek(name, start, ...)`. Any list of header fields is "HEADER.FIELDS"."""

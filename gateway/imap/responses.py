@@ -16,6 +16,7 @@ _TOKEN = re.compile(
 )
 _ESCAPE = re.compile(rb"\\(.)", re.DOTALL)
 _CODE = re.compile(rb"\[([^ \]]++) ?([^\]]*+)\]")
+_QUOTE, _OPEN, _CLOSE, _BACKSLASH, _LINE_FEED = b'"()\\\n'
 _MAX_DEPTH = 400  # Python frees and compares nested lists by recursion
 
 
@@ -43,34 +44,27 @@ class Response:
 
 
 def parse_values(text: bytes, literals: list[bytes]) -> list[Value]:
-    """Nested lists of bytes, with None for NIL. Lists nested too deep come back empty."""
+    """Nested lists of bytes, with None for NIL. Lists nested too deep are left out."""
     top: list[Value] = []
     stack: list[list[Value]] = []
-    current, too_deep = top, 0
+    current = top
     remaining = iter(literals)
     for token in _TOKEN.findall(text):
-        if token == b"(":
-            if len(stack) == _MAX_DEPTH:
-                too_deep += 1
-                continue
-            inner: list[Value] = []
-            current.append(inner)
+        first = token[0]
+        if first == _QUOTE:
+            current.append(_ESCAPE.sub(rb"\1", token[1:-1]) if _BACKSLASH in token else token[1:-1])
+        elif first == _OPEN:
             stack.append(current)
+            inner: list[Value] = []
+            if len(stack) <= _MAX_DEPTH:
+                current.append(inner)
             current = inner
-        elif token == b")":
-            if too_deep:
-                too_deep -= 1
-            elif stack:
-                current = stack.pop()
+        elif first == _CLOSE:
+            current = stack.pop() if stack else top
+        elif token[-1] == _LINE_FEED:
+            current.append(next(remaining, b""))
         else:
-            if token[0] == 34:  # "
-                value = _ESCAPE.sub(rb"\1", token[1:-1]) if b"\\" in token else token[1:-1]
-            elif token[-1] == 10:  # line feed
-                value = next(remaining, b"")
-            else:
-                value = None if token in (b"NIL", b"nil") else token
-            if not too_deep:
-                current.append(value)
+            current.append(None if token in (b"NIL", b"nil") else token)
     return top
 
 

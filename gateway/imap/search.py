@@ -5,12 +5,11 @@ from datetime import date
 
 from gateway.content.pacing import paced
 from gateway.errors import Code, GatewayError
-from gateway.imap.encode import Argument
+from gateway.imap.encode import MONTHS, Argument
 from gateway.imap.responses import Response, expand_set, number, pairs, word
 from gateway.imap.session import Answer, Reply, Session
 
 _MAX_MATCHES = 2_000_000
-_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 
 
 class SearchRefused(GatewayError):
@@ -18,7 +17,7 @@ class SearchRefused(GatewayError):
 
 
 def imap_date(day: date) -> str:
-    return f"{day.day}-{_MONTHS[day.month - 1]}-{day.year:04}"
+    return f"{day.day}-{MONTHS[day.month - 1]}-{day.year:04}"
 
 
 def search(session: Session, criteria: Sequence[Argument]) -> Answer[list[int]]:

@@ -73,6 +73,7 @@ class Session:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.selected: bytes | None = None  # the folder that the next command sent will run in
+        self._preceding: tuple[str, tuple[Argument, ...]] | None = None
 
     @property
     def capabilities(self) -> set[str]:
@@ -93,8 +94,15 @@ class Session:
 
     def send(self, name: str, *arguments: Argument, collect: tuple[str, ...] = ()) -> Answer[Reply]:
         """Send a command, and gather the untagged responses of the kinds in `collect`."""
+        if preceding := self._preceding:
+            self._preceding = None
+            self.send(preceding[0], *preceding[1])
         pieces = encode([name, *arguments], self.capabilities)
         return self.reply_to(self.connection.submit(name.partition(" ")[0], pieces, collect))
+
+    def precede(self, name: str, *arguments: Argument) -> None:
+        """Have a command whose reply does not matter go out just ahead of the next one, in the same write."""
+        self._preceding = name, arguments
 
     def reply_to(self, exchange: Exchange) -> Answer[Reply]:
         async def read() -> Reply:

@@ -4,7 +4,7 @@ from pydantic import Field
 
 from gateway.content.pacing import paced
 from gateway.imap import listing
-from gateway.imap.listing import Listed
+from gateway.imap.listing import Counts, Listed
 from gateway.mailbox.call import Call
 from gateway.mailbox.folders import Folders, list_folders
 from gateway.mailbox.search.find import find
@@ -29,16 +29,17 @@ async def run(call: Call, arguments: ListFolders) -> Result:
     if arguments.folder in ("", "*"):
         folders = await list_folders(session, counts=True)
         remaining = folders.selectable[arguments.offset :]
-        rows = await _rows(call, folders, remaining[:_MOST_FOLDERS])
+        chosen = remaining[:_MOST_FOLDERS]
+        rows = _rows(folders, chosen, await listing.status(session, [each.wire for each in chosen if not each.counts]))
         shown = fitting(rows)
         found = {"folders": rows[:shown], "next_offset": arguments.offset + shown if shown < len(remaining) else None}
     else:
         folders = await call.folders(session)
         folder = folders.require(arguments.folder)
-        rows = await _rows(call, folders, [folder])
+        counting = listing.status(session, [folder.wire])
         page = await find(call, Query(folder.name, unseen=True), _UNREAD_SHOWN, None, arguments.uidvalidity)
         found = {
-            "folders": rows,
+            "folders": _rows(folders, [folder], await counting),
             "uidvalidity": page.searched.folders[0].uidvalidity,
             "newest_unread": [
                 await paced(hit.headers.size, search_row, hit, name_folder=False, outgoing=False) for hit in page.hits
@@ -49,8 +50,7 @@ async def run(call: Call, arguments: ListFolders) -> Result:
     return Result({**about, "can": abilities(call), **found})
 
 
-async def _rows(call: Call, folders: Folders, chosen: list[Listed]) -> list[dict[str, Any]]:
-    counted = await listing.status(await call.imap(), [folder.wire for folder in chosen if folder.counts is None])
+def _rows(folders: Folders, chosen: list[Listed], counted: dict[bytes, Counts]) -> list[dict[str, Any]]:
     rows = []
     for folder in chosen:
         counts = folder.counts or counted.get(folder.wire)

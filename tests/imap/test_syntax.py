@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.imap.encode import Literal, decode_folder, encode, encode_folder, uid_sets
+from gateway.imap.fetch import Row
 from gateway.imap.framer import MAX_LINE, MAX_STRUCTURE, Framer, LineTooLong, NotImap, OverBudget
 from gateway.imap.responses import expand_set, parse_values
 
@@ -131,3 +132,18 @@ def test_an_overlong_structure_is_cut_and_all_else_arrives(value, chunk):
     assert fetched[0].values[0][:2] == [b"UID", b"7"]
     assert fetched[-1].values[0][-2:] == [b"BODY[1]<0>", b"* 9 BYE\r\n"]
     assert framer.empty
+
+
+@pytest.mark.parametrize(
+    ("text", "moment"),
+    [
+        (b" 2-MAR-2026 09:30:00 -0130", "2026-03-02T09:30:00-01:30"),
+        (b"12-Dec-2026 23:59:59 +0000", "2026-12-12T23:59:59+00:00"),
+        (b"30-Feb-2026 09:30:00 +0000", None),
+        (b"01-Foo-2026 09:30:00 +0000", None),
+        (None, None),
+    ],
+)
+def test_arrival(text, moment):
+    arrived = Row(1, 1, {"INTERNALDATE": text}, 0).arrived
+    assert (arrived and arrived.isoformat()) == moment
