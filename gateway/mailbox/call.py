@@ -19,6 +19,8 @@ T = TypeVar("T")
 Ask = Callable[[str], Awaitable[bool]]
 """Puts a yes-or-no question to the person, through their client."""
 
+_SECONDS_FOR_A_VERDICT = 5
+
 
 class Call:
     def __init__(
@@ -70,8 +72,7 @@ class Call:
 
     async def charge_if_known(self) -> None:
         """Charge the rate of calls now if the server has accepted this secret before: a refusal then costs no login."""
-        guard = self.services.guard
-        if guard.has_worked(guard.fingerprint(self.login.imap, self.login.credentials)):
+        if self._has_worked():
             await self._charge_call()
 
     async def imap(self) -> Session:
@@ -104,11 +105,20 @@ class Call:
         if running := next((task for task in self._unfinished if not task.done()), None):
             running.add_done_callback(lambda _: self.close())
             return
+        if self._opening and not self._opening.done() and not self._has_worked():
+            # Cut short, a first login would count as a failed guess, and five of those lock the right password out.
+            asyncio.get_running_loop().call_later(min(_SECONDS_FOR_A_VERDICT, self.seconds_left), self._opening.cancel)
+            self._opening.add_done_callback(lambda _: self.close())
+            return
         if self._opening:
             self._opening.cancel()
         if self._lease:
             self.services.sessions.release(self._lease, reusable=reusable)
         self._opening = self._lease = self._folders = None
+
+    def _has_worked(self) -> bool:
+        guard = self.services.guard
+        return guard.has_worked(guard.fingerprint(self.login.imap, self.login.credentials))
 
     async def _open(self) -> Session:
         await self.charge_if_known()

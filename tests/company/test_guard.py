@@ -1,6 +1,7 @@
 """The login guard, with its default limits."""
 
 import re
+import time
 from collections import Counter
 
 import pytest
@@ -109,3 +110,16 @@ def test_dovecot_works_with_the_documented_settings(proxied, dovecot, new_user):
     page = (DEPLOY.parent / "login-guard.md").read_text()
     settings = re.search(r"```\n(#.*?login_trusted_networks.*?)```", page, re.S)[1].replace("192.0.2.10", "127.0.0.1")
     assert proxied(new_user(imap=dovecot(config=settings)), "192.0.2.11").call("list_folders").code is None
+
+
+def test_sends_that_fail_during_a_first_imap_login_do_not_lock_out_reading(proxied, user, imap, smtp, scripted):
+    def slow_login(reply):
+        if b"Logged in" in reply:
+            time.sleep(0.3)
+        return reply
+
+    client = proxied(user.via(imap=scripted(upstream=imap.plain, rewrite_reply=slow_login)), "192.0.2.77")
+    smtp.fail("AUTH", "454 4.7.0 Try later", stall=0.1, times=6)
+    for _ in range(6):
+        assert client.call("send", to="bob@example.org", subject="Hi", body="Hello").code == "SERVER_BUSY"
+    assert client.call("list_folders").code is None
