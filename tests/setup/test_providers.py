@@ -40,9 +40,8 @@ def would_dial():
     async def dialer(address, port):
         seen.append(port)
 
-    network = Network(load_settings({}, {}), resolver, dialer)
-
     def dial(endpoint):
+        network = Network(load_settings({}, {}), resolver, dialer)  # a used one would remember its lookups
         asyncio.run(network.dial(endpoint))
         return *seen[-2:], endpoint.security
 
