@@ -90,10 +90,13 @@ async def _rows(answers: Sequence[Answer[Reply]], items: Sequence[str]) -> list[
     for answer in answers:
         reply = await answer
         # NO with rows means that some messages were erased meanwhile, or are damaged: the others still count.
-        if reply.throttled or not (reply.data or reply.status.code[0] == "EXPUNGEISSUED"):
+        some_erased = reply.status.code[0] == "EXPUNGEISSUED"
+        if reply.throttled or not (reply.data or some_erased):
             reply.require("fetch the mail")
         for response in reply.data:
             found = await paced(len(response.text), _items, response)
+            if some_erased and _is_placeholder(found):
+                continue
             # A server may split one message's items over several responses, and name the UID in only one.
             row = Row(
                 response.number, number(found.get("UID")), found, len(response.text) + sum(map(len, response.literals))
@@ -110,6 +113,11 @@ async def _rows(answers: Sequence[Answer[Reply]], items: Sequence[str]) -> list[
 
 def _items(response: Response) -> dict[str, Value]:
     return pairs(response.values[0]) if response.values else {}
+
+
+def _is_placeholder(items: dict[str, Value]) -> bool:
+    """For a message that has just been erased, Dovecot makes up an empty one."""
+    return items.get("RFC822.SIZE") == b"0" or any(_SECTION.match(name) and items[name] is None for name in items)
 
 
 def _latest(rows: dict[int, Row], sequence: int) -> Row | None:

@@ -21,6 +21,7 @@ _PROTOCOL_OVERHEAD = 1024 * 1024
 _REFUSALS = {
     "NONEXISTENT": (Code.FOLDER_NOT_FOUND, "Call list_folders for the names."),
     "TRYCREATE": (Code.FOLDER_NOT_FOUND, "Call list_folders for the names."),
+    "EXPUNGEISSUED": (Code.MESSAGE_NOT_FOUND, "Another program has just removed some of it. Search again."),
     "ALREADYEXISTS": (Code.INVALID_ARGUMENT, "Choose another name."),
     "CANNOT": (Code.INVALID_ARGUMENT, "Change the request as its words say."),
     "NOPERM": (Code.NOT_ALLOWED, "This login lacks the right."),

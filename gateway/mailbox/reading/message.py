@@ -49,6 +49,8 @@ class Message:
     """The parts at hand, still transfer-encoded."""
     incomplete: set[Part] = field(default_factory=set)
     """Those of which only the start is at hand."""
+    erased: bool = False
+    """It left the folder before all that was wanted of it had been fetched."""
 
     @cached_property
     def headers(self) -> Headers:
@@ -136,6 +138,8 @@ async def load_parts(call: Call, wants: Iterable[Want]) -> None:
         for message in messages:
             if message.uid in rows:
                 _keep(message, rows[message.uid], lacking[message])
+            else:
+                message.erased = True
 
 
 async def part_data(call: Call, message: Message, part: Part) -> bytes:
