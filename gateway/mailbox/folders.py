@@ -62,6 +62,10 @@ class Folders:
         """Whether servers erase what lies in this folder after a while."""
         return self.is_under("trash", name) or self.is_under("junk", name)
 
+    def is_outbox(self, name: str) -> bool:
+        """Whether a server or a mail program may send what lies in it. Projects/Outbox is somebody's own folder."""
+        return _loosely(name) in ("outbox", "inbox.outbox", "inbox/outbox")
+
     def children_of(self, parent: Listed) -> list[Listed]:
         prefix = parent.name + parent.delimiter
         return [folder for folder in self.listed if parent.delimiter and folder.name.startswith(prefix)]

@@ -196,3 +196,21 @@ def test_an_undo_stays_in_its_account(stdio, user, new_user, tmp_path):
     undo(client, client.call("organize", action="rename_folder", folder="Old", destination="New", account="other"))
     undo(client, organize(client, user, "trash", fill(user, 1), account="other"))
     assert "Old" in user.folders() and "New" in default.folders() and len(user.uids()) == 1
+
+
+@pytest.mark.servers("dovecot")
+@pytest.mark.parametrize("name", ["50% off", "a*b", " spaced "])
+def test_the_undo_of_a_rename_brings_back_any_name(client, user, name):
+    user.create(name)
+    undo(client, client.call("organize", action="rename_folder", folder=name, destination="Other"))
+    assert name in user.folders()
+
+
+@pytest.mark.servers("dovecot", "cyrus")
+def test_no_rename_or_undo_fills_the_outbox(client, user):
+    filled = user.create("Filled")
+    assert client.call("organize", action="rename_folder", folder=filled, destination="Outbox").code == "NOT_ALLOWED"
+    outbox, own = user.create("Outbox"), user.create("Filled/Outbox")
+    chosen = {"folder": outbox, "uids": fill(user, 1, outbox), "uidvalidity": user.uidvalidity(outbox)}
+    moved = client.call("organize", action="move", **chosen, destination=own).data
+    assert moved["done"] == chosen["uids"] and "undo" not in moved and "no undo" in moved["warning"]

@@ -18,7 +18,7 @@ async def create(call: Call, name: str) -> str:
     """Returns the new folder's full name."""
     session = await call.imap()
     folders = await call.folders(session)
-    full_name = await _free_name(session, folders, name)
+    full_name = await _free_name(session, folders, name.strip(" /"))
     if _role_by_name(folders, full_name) in folders.roles:
         raise _takes_a_role()
     await changes.create(session, encode_folder(full_name))
@@ -30,7 +30,9 @@ async def rename(call: Call, name: str, new_name: str) -> tuple[str, str]:
     session = await call.imap()
     folders = await call.folders(session)
     folder = _ordinary(folders, name)
-    full_name = await _free_name(session, folders, new_name)
+    full_name = await _free_name(session, folders, new_name.strip("/"))  # an undo brings back spaces too
+    if folders.is_outbox(folder.name) or folders.is_outbox(full_name):
+        raise GatewayError(Code.NOT_ALLOWED, "Mail in an Outbox may be sent, so no folder gains or loses that name.")
     if _role_by_name(folders, full_name):
         raise _takes_a_role()
     if folders.is_emptied(full_name) and not folders.is_emptied(folder.name):
@@ -61,9 +63,9 @@ def _ordinary(folders: Folders, name: str) -> Listed:
 
 
 async def _free_name(session: Session, folders: Folders, name: str) -> str:
-    if not name.strip(" /") or "*" in name or "%" in name:
-        raise GatewayError(Code.INVALID_ARGUMENT, "A folder needs a name, and one without * or %.")
-    full_name = await folders.full_name(session, name.strip(" /"))
+    if name.strip(" /") in ("", "*"):
+        raise GatewayError(Code.INVALID_ARGUMENT, "A folder needs a name, and `*` alone stands for all folders.")
+    full_name = await folders.full_name(session, name)
     if name.upper() == "INBOX" or any(folder.name == full_name for folder in folders.selectable):
         raise GatewayError(Code.INVALID_ARGUMENT, "A folder of that name exists. Use it, or choose another name.")
     return full_name

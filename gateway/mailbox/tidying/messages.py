@@ -4,7 +4,7 @@ Two destinations would do more than file a message. What lies in Drafts passes f
 be sent as it is, so only drafts go there. And some servers and mail programs send whatever lies in an Outbox.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -33,6 +33,11 @@ class Outcome:
     missing: list[int] = field(default_factory=list)
     undo: list[dict[str, Any]] = field(default_factory=list)
     warning: str = ""
+
+    def narrow_to(self, found: Collection[int]) -> None:
+        """Another program may remove a message while this call runs."""
+        self.missing = sorted(self.missing + [uid for uid in self.done if uid not in found])
+        self.done = [uid for uid in self.done if uid in found]
 
 
 async def copy(call: Call, selection: Selection, destination: str) -> Outcome:
@@ -71,11 +76,15 @@ async def move(call: Call, selection: Selection, destination: str | None, role: 
     if folders.role_of(source.wire) == "drafts":  # not every mail program flags its drafts, and the undo needs that
         await changes.store(session, _not_drafts(rows), "+", [_DRAFT])
     arrived = await moving.move(session, outcome.done, target.wire)
-    if arrived.uids:
+    if not arrived.uids:
+        outcome.warning = "The server did not name the new UIDs. To undo, search the destination for the messages."
+        return outcome
+    outcome.narrow_to(arrived.uids)
+    if folders.is_outbox(source.name):
+        outcome.warning = "There is no undo, as mail that is put in an Outbox may be sent."
+    else:
         back = {"folder": target.name, "uidvalidity": arrived.uidvalidity, "uids": sorted(arrived.uids.values())}
         outcome.undo.append({"action": "move", **back, "destination": source.name})
-    if len(arrived.uids) < len(outcome.done):
-        outcome.warning = "The server did not name every new UID. To undo, search the destination for the messages."
     return outcome
 
 
@@ -87,6 +96,7 @@ async def flag(call: Call, selection: Selection, add: Sequence[str], remove: Seq
         if flags:
             await changes.store(session, outcome.done, sign, flags)
     after = await fetch(session, outcome.done, "FLAGS")
+    outcome.narrow_to(after)
     # The undo restores each message's own state: one that was read before stays read.
     reversals: dict[tuple[int, ...], dict[str, list[str]]] = {}
     for name in (*add, *remove):
@@ -112,7 +122,7 @@ async def erase(call: Call, selection: Selection) -> Outcome:
 
 
 def _check_destination(folders: Folders, source: Opened, target: Listed, rows: dict[int, Row]) -> None:
-    if target.name.rpartition(target.delimiter or "\0")[2].casefold() == "outbox":
+    if folders.is_outbox(target.name):
         raise GatewayError(Code.NOT_ALLOWED, "Mail in an Outbox may be sent, so none is put there. Use `send`.")
     if folders.role_of(target.wire) == "drafts" and source.wire != target.wire and _not_drafts(rows):
         raise GatewayError(Code.NOT_ALLOWED, "Only drafts can be put in Drafts. Use `draft` with `forward` instead.")
