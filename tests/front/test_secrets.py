@@ -12,7 +12,7 @@ from tests.servers.scripted import DROP
 from tests.support.gateway import run_command
 
 pytestmark = pytest.mark.servers("dovecot")
-CANARY = 'canary-7f3a"\\9c1e-canary'
+CANARY = 'canary-qzwx"\\vkjy-canary'
 
 
 def echoing(template):
@@ -33,8 +33,8 @@ GREETINGS = [None, "* OK [CAPABILITY IMAP4rev1] Only LOGIN"]
 
 
 def assert_hidden(text):
-    assert "7f3a" not in text
-    assert "9c1e" not in text
+    assert "qzwx" not in text
+    assert "vkjy" not in text
     for padding in (b"", b"x", b"xx"):
         assert base64.b64encode(padding + CANARY.encode()).decode()[4:20] not in text
 

@@ -24,7 +24,7 @@ class User:
     """A new account on an IMAP and an SMTP server. Helpers take a folder as "Sent" or "A/B", or by its real name."""
 
     def __init__(self, imap, smtp, address=None, password=None):
-        self.address = address or f"u{secrets.token_hex(5)}@example.org"
+        self.address = address or f"u{secrets.randbelow(10**12):012}@example.org"
         self.password = password or f"pw-{secrets.token_hex(8)}"
         self.token = f"token-{secrets.token_hex(8)}"
         self.server, self.smtp_server = imap, smtp
