@@ -5,7 +5,7 @@ fail nothing when the connection goes. Its connection state, tags and command ta
 
 - Commands are matched by tag, and untagged data by kind: servers finish pipelined commands in any order.
 - Data about the open folder never crosses a SELECT or EXAMINE, in either direction.
-- Whatever ends the connection ends every waiting command at once, with one error.
+- Whatever ends the connection ends every waiting command, with one error. Replies that came before a hang-up count.
 - Nothing is logged.
 """
 
@@ -25,6 +25,7 @@ from gateway.settings.endpoint import Endpoint
 
 _BUDGET_BEFORE_LOGIN = 256 * 1024
 _RESPONSES_PER_TURN = 500
+_BYTES_PER_TURN = 256 * 1024
 _SELECTS = ("SELECT", "EXAMINE")
 _FOLDER_DATA = frozenset({"FETCH", "SEARCH", "ESEARCH", "SORT", "EXISTS", "OK"})
 _NEED_A_FOLDER = frozenset(name for name, command in Commands.items() if command.valid_states == (SELECTED,))
@@ -55,6 +56,14 @@ class Connection(IMAP4ClientProtocol):  # type: ignore[misc]
         self._outbox: deque[tuple[str, bytes, bool]] = deque()  # tag, piece, whether a `+` must follow it
         self._awaiting_go_ahead: str | None = None
         self._watchdog: asyncio.TimerHandle | None = None
+        self._backlog: bytearray | None = None  # while a long reply lets other calls run: what has come since
+        self._paused = False
+        self._hung_up = False
+
+    @property
+    def drained(self) -> bool:
+        """All that has arrived has been read, and no response is half done."""
+        return self.framer.empty and not self._backlog
 
     def submit(self, name: str, pieces: list[bytes], kinds: tuple[str, ...]) -> Exchange:
         """Queue a command. All that is queued in one turn of the event loop leaves in one write."""
@@ -101,21 +110,46 @@ class Connection(IMAP4ClientProtocol):  # type: ignore[misc]
             self.transport.abort()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self.fail(connection_failure(self.endpoint, Cause.DROPPED))
+        self._hung_up = True
+        if self._backlog is None:
+            self.fail(connection_failure(self.endpoint, Cause.DROPPED))
 
     def data_received(self, data: bytes) -> None:
         self._stop_watchdog()
+        if self._backlog is not None:
+            self._backlog += data
+            # Not sooner: a paused TLS transport loses what it holds when the server hangs up.
+            if len(self._backlog) > self.framer.budget and not self._paused:
+                self._paused = True
+                self.transport.pause_reading()
+        elif self._read(data):
+            self._backlog = bytearray()
+            self.loop.call_soon(self._read_on, self._backlog, 0)
+
+    def _read_on(self, backlog: bytearray, size: int) -> None:
+        data = bytes(backlog[:size])
+        del backlog[:size]
+        if self._read(data):
+            self.loop.call_soon(self._read_on, backlog, 0)
+        elif backlog and not self.failure:
+            self.loop.call_soon(self._read_on, backlog, _BYTES_PER_TURN)
+        else:
+            self._backlog = None
+            if self._hung_up:
+                self.connection_lost(None)
+            elif self._paused and not self.failure:
+                self._paused = False
+                self.transport.resume_reading()
+
+    def _read(self, data: bytes) -> bool:
+        """Dispatch one turn's responses. Returns whether more may wait in the framer."""
         if self.failure:
-            return
+            return False
         try:
             for count, (tag, response) in enumerate(self.framer.feed(data), 1):
                 self._dispatch(tag, response)
-                if self.failure:
-                    return
-                if count == _RESPONSES_PER_TURN:  # the rest waits in the framer while other calls run
-                    self.transport.pause_reading()
-                    self.loop.call_soon(self._read_on)
-                    return
+                if self.failure or count == _RESPONSES_PER_TURN:
+                    return not self.failure
         except NotImap:
             self.fail(connection_failure(self.endpoint, Cause.PROTOCOL))
         except LineTooLong:
@@ -123,11 +157,7 @@ class Connection(IMAP4ClientProtocol):  # type: ignore[misc]
         except OverBudget:
             message = "The IMAP server sent more than one call may download (--max-message-mb). Ask for less."
             self.fail(GatewayError(Code.TOO_LARGE, message))
-
-    def _read_on(self) -> None:
-        if self.failure is None:
-            self.transport.resume_reading()
-            self.data_received(b"")
+        return False
 
     def _dispatch(self, tag: str, response: Response) -> None:
         if response.kind == "CAPABILITY" or (response.kind in ("OK", "PREAUTH") and response.code[0] == "CAPABILITY"):
@@ -171,7 +201,7 @@ class Connection(IMAP4ClientProtocol):  # type: ignore[misc]
         exchange = self.pending.pop(tag)
         exchange.status = status
         exchange.done.set()
-        if exchange.name == "STARTTLS" and status.kind == "OK" and not self.framer.empty:
+        if exchange.name == "STARTTLS" and status.kind == "OK" and not self.drained:
             raise NotImap  # plain text that would later be read as if it had come through TLS
         if tag == self._awaiting_go_ahead:  # refused before its literal was sent
             while self._outbox and self._outbox[0][0] == tag:
@@ -183,7 +213,7 @@ class Connection(IMAP4ClientProtocol):  # type: ignore[misc]
             self._awaiting_go_ahead = None
             self._flush()
         elif any(exchange.name == "AUTHENTICATE" for exchange in self.pending.values()):
-            self.transport.write(b"\r\n")  # XOAUTH2 sends its error as a challenge, and waits for an empty answer
+            self._write(b"\r\n")  # XOAUTH2 sends its error as a challenge, and waits for an empty answer
         else:
             raise NotImap
 
@@ -193,8 +223,11 @@ class Connection(IMAP4ClientProtocol):  # type: ignore[misc]
             tag, piece, waits = self._outbox.popleft()
             ready.append(piece)
             self._awaiting_go_ahead = tag if waits else None
-        if ready and not self.transport.is_closing():
-            self.transport.write(b"".join(ready))
+        self._write(b"".join(ready))
+
+    def _write(self, data: bytes) -> None:
+        if data and not self._hung_up and not self.transport.is_closing():
+            self.transport.write(data)
 
     def _stop_watchdog(self) -> None:
         if self._watchdog:

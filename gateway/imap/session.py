@@ -88,7 +88,7 @@ class Session:
     @property
     def idle(self) -> bool:
         """Alive, with no command running and no response half read."""
-        return self.connection.failure is None and not self.connection.pending and self.connection.framer.empty
+        return self.connection.failure is None and not self.connection.pending and self.connection.drained
 
     def allow_download(self, size: int) -> None:
         self.connection.framer.budget = size + _PROTOCOL_OVERHEAD

@@ -1,5 +1,7 @@
 """What aioimaplib gets wrong by itself, and what servers do that it does not expect."""
 
+import itertools
+
 import pytest
 
 from tests.servers.background import wait_until
@@ -43,6 +45,28 @@ def test_thousands_of_rows(connect, user, scripted):
     rows = [row(uid, f"No. {uid}") for uid in range(1, 5001)]
     server = scripted({"^EXAMINE": opened(5000), "^FETCH": ["\r\n".join(rows), "$tag OK Done"]})
     assert subjects(connect(user.via(imap=server)).call("search", limit=2)) == ["No. 5000", "No. 4999"]
+
+
+@pytest.mark.parametrize("security", ["tls", "starttls"])
+@pytest.mark.parametrize("count", [600, 2000, 5000, 20000])
+def test_a_long_reply_counts_though_the_server_then_hangs_up(connect, user, scripted, count, security):
+    rows = [row(uid, f"No. {uid}") for uid in range(1, count + 1)]
+    script = {"^EXAMINE": opened(count), "^FETCH": ["\r\n".join([*rows, "$tag OK Done"]), DROP]}
+    server = scripted(script, security=security)
+    assert subjects(connect(user.via(imap=server)).call("search", limit=1)) == [f"No. {count}"]
+    assert sum(command.startswith("FETCH") for command in server.commands) == 1
+
+
+def test_a_long_reply_that_is_cut_off_fails(connect, user, scripted):
+    rows = [row(uid, f"No. {uid}") for uid in range(1, 5001)]
+    server = scripted({"^EXAMINE": opened(5000), "^FETCH": ["\r\n".join(rows), DROP]})
+    assert connect(user.via(imap=server)).call("search").code == "CONNECTION_FAILED"
+
+
+def test_endless_rows_are_refused(connect, user, scripted):
+    server = scripted({"^EXAMINE": itertools.repeat(b"* 1 EXISTS\r\n" * 100_000)})
+    assert connect(user.via(imap=server)).call("search").code == "TOO_LARGE"
+    wait_until(lambda: server.open_connections == 0)
 
 
 def test_one_bad_row_does_not_fail_the_others(connect, user, scripted):
@@ -99,6 +123,7 @@ def test_a_refused_token_is_answered_so_that_the_server_can_say_no(connect, user
         ("* PREAUTH Come in", {}),
         (None, {"^STARTTLS": "$tag BAD Unknown"}),
         (None, {"^STARTTLS": "$tag OK Begin\r\n* CAPABILITY IMAP4rev1 INJECTED"}),
+        (None, {"^STARTTLS": "* OK Wait\r\n" * 499 + "$tag OK Begin\r\n* CAPABILITY IMAP4rev1 INJECTED"}),
     ],
 )
 def test_starttls_is_never_skipped(connect, user, scripted, greeting, script):
