@@ -10,7 +10,7 @@ import click
 
 from gateway.cli.options import settings_options, typed_flags
 from gateway.errors import ConfigError
-from gateway.logs import configure_logs
+from gateway.monitoring.logs import configure_logs
 from gateway.secret import Secret
 from gateway.settings.load import load_settings
 from gateway.settings.model import Settings
@@ -36,8 +36,8 @@ def _serve_stdio(settings: Settings) -> None:
         raise ConfigError("--stdio has no headers, so it needs a login: MAIL_USER and MAIL_PASSWORD, or --accounts.")
     import uvloop
 
+    from gateway.front.services import Services
     from gateway.front.stdio import serve_stdio
-    from gateway.mailbox.services import Services
 
     _calm_the_collector()
     uvloop.run(serve_stdio(Services(settings)))
@@ -47,7 +47,7 @@ def _serve_http(settings: Settings) -> None:
     if settings.has_configured_login and not settings.environment.auth_token:
         settings = _with_own_token(settings)
     from gateway.front.listener import serve_http
-    from gateway.mailbox.services import Services
+    from gateway.front.services import Services
 
     _calm_the_collector()
     serve_http(Services(settings))

@@ -9,7 +9,7 @@ from mcp.shared.inbound import decode_header_value
 from gateway.accounts.header_login import HEADERS, HOW_TO_LOG_IN, LOGIN_HEADERS, USER, header_login
 from gateway.accounts.login import Login
 from gateway.errors import Code, GatewayError
-from gateway.mailbox.services import Services
+from gateway.front.services import Services
 from gateway.secret import Secret
 from gateway.settings.model import Settings
 from gateway.tools.catalog import offer_to

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 from gateway.errors import Cause, Code, GatewayError
 from gateway.front.caller import Caller
 from gateway.front.recording import recorded
+from gateway.front.services import Services
 from gateway.mailbox.call import Ask, Call
-from gateway.mailbox.services import Services
-from gateway.policy.audit import Record
+from gateway.monitoring.audit import Record
 from gateway.tools.arguments import parse_arguments
 from gateway.tools.catalog import TOOLS, why_withheld
 from gateway.tools.framing import Result

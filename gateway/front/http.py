@@ -17,8 +17,8 @@ from gateway.accounts.header_login import HOW_TO_LOG_IN
 from gateway.errors import Code, GatewayError
 from gateway.front.caller import identify
 from gateway.front.server import CALLER, LOGIN_REJECTED, build_server
-from gateway.logs import flush_logs
-from gateway.mailbox.services import Services
+from gateway.front.services import Services
+from gateway.monitoring.logs import flush_logs
 from gateway.settings.model import MEGABYTE, Settings
 
 log = logging.getLogger(__name__)

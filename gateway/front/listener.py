@@ -22,10 +22,10 @@ from gateway.errors import ConfigError
 from gateway.front.connection import BoundedConnection
 from gateway.front.http import create_app
 from gateway.front.privacy import hide_environment
+from gateway.front.services import Services
 from gateway.front.signals import on_signal, reload_rules
-from gateway.logs import configure_logs
-from gateway.mailbox.services import Services
-from gateway.policy.metrics import PrometheusMetrics
+from gateway.monitoring.logs import configure_logs
+from gateway.monitoring.metrics import PrometheusMetrics
 from gateway.policy.rights import Rules
 from gateway.settings.model import Settings
 from gateway.settings.values import Listen

@@ -9,9 +9,9 @@ from gateway.accounts.header_login import USER
 from gateway.errors import Code, GatewayError
 from gateway.front.caller import Caller
 from gateway.front.confirm import Unanswered
-from gateway.logs import request_id
-from gateway.mailbox.services import Services
-from gateway.policy.audit import Record
+from gateway.front.services import Services
+from gateway.monitoring.audit import Record
+from gateway.monitoring.logs import request_id
 
 log = logging.getLogger(__name__)
 

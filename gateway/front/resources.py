@@ -9,7 +9,7 @@ from gateway import __version__
 from gateway.errors import Code, GatewayError
 from gateway.front.caller import Caller
 from gateway.front.dispatch import run_call
-from gateway.mailbox.services import Services
+from gateway.front.services import Services
 from gateway.tools import status
 from gateway.tools.framing import to_json
 

@@ -14,7 +14,7 @@ from gateway.front.caller import Caller
 from gateway.front.confirm import Context, state_boundary, with_confirmation
 from gateway.front.dispatch import call_tool
 from gateway.front.resources import list_resources, read_resource
-from gateway.mailbox.services import Services
+from gateway.front.services import Services
 from gateway.tools.catalog import listings
 from gateway.tools.framing import render, render_error
 

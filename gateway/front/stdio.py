@@ -15,8 +15,8 @@ from mcp.server.stdio import stdio_server
 
 from gateway.front.privacy import hide_environment
 from gateway.front.server import build_server
+from gateway.front.services import Services
 from gateway.front.signals import on_signal, reload_rules
-from gateway.mailbox.services import Services
 
 _HANDOVER_SECONDS = 0.05  # for the SDK to start the last request, or to write the last answer
 

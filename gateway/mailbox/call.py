@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 from gateway.accounts.login import Login, mailbox_key
 from gateway.accounts.workspace import Workspace
 from gateway.errors import Code, GatewayError
+from gateway.front.services import Services
 from gateway.imap.session import Answer, Session
 from gateway.mailbox.folders import Folders, list_folders
-from gateway.mailbox.services import Services
-from gateway.mailbox.sessions.leases import Lease
-from gateway.policy.audit import Record
+from gateway.monitoring.audit import Record
 from gateway.policy.rates import Kind
 from gateway.policy.rights import Rights
+from gateway.sessions.pool import Lease
 
 T = TypeVar("T")
 Ask = Callable[[str], Awaitable[bool]]

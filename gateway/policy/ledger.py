@@ -24,7 +24,7 @@ from cryptography.fernet import Fernet
 
 from gateway.errors import Code, GatewayError
 from gateway.policy.rates import sending_paused
-from gateway.policy.store import Store, StoreDown
+from gateway.state.store import Store, StoreDown
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from typing import Literal
 
 from gateway.errors import Code, GatewayError
 from gateway.policy.rights import Rights
-from gateway.policy.store import Store, StoreDown
+from gateway.state.store import Store, StoreDown
 
 Kind = Literal["calls", "sends", "drafts", "removals"]
 

@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import Any
 
-from gateway.mailbox.services import Services
+from gateway.front.services import Services
 from gateway.tools import delete, draft, list_folders, organize, read_attachment, read_message, search, send
 from gateway.tools.tool import Listing, Offer, Tool
 

@@ -5,11 +5,11 @@ import signal
 
 import pytest
 
-from gateway.policy.metrics import Metrics
-from gateway.policy.redis_store import RedisStore
-from gateway.policy.store import MemoryStore, StoreDown
-from gateway.policy.table import Table, TableFull
+from gateway.monitoring.metrics import Metrics
 from gateway.secret import Secret
+from gateway.state.redis_store import RedisStore
+from gateway.state.store import MemoryStore, StoreDown
+from gateway.state.table import Table, TableFull
 
 
 @pytest.fixture(params=["memory", "redis"])

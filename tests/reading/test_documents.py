@@ -16,7 +16,7 @@ from pypdf import PdfWriter
 
 from gateway.cli.demo.sample_files import pdf
 from gateway.content.documents.cells import show
-from gateway.content.documents.pieces import File
+from gateway.content.documents.output import File
 from gateway.content.documents.reading import excerpt, find
 from tests.reading import files
 from tests.support.messages import message

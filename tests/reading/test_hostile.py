@@ -10,10 +10,10 @@ import pytest
 from openpyxl import Workbook
 
 from gateway.content.pacing import paced
-from gateway.content.parsing import Parser
 from gateway.content.parts import Part
-from gateway.content.workers import Workers
 from gateway.errors import GatewayError
+from gateway.workers.parser import Parser
+from gateway.workers.pool import Workers
 from tests.reading import files
 from tests.support.messages import message
 
@@ -172,9 +172,9 @@ def test_a_worker_past_its_time_is_killed_and_an_idle_one_leaves(monkeypatch):
         await parser.excerpt(FILE, b"text", 0, 10)
         children().pop().suspend()
         with monkeypatch.context() as patch, pytest.raises(GatewayError, match="TOO_LARGE"):
-            patch.setattr("gateway.content.workers.HARD_SECONDS", 0.1)
+            patch.setattr("gateway.workers.pool.HARD_SECONDS", 0.1)
             await parser.excerpt(FILE, b"text", 0, 10)
-        monkeypatch.setattr("gateway.content.workers._IDLE_SECONDS", 0.1)
+        monkeypatch.setattr("gateway.workers.pool._IDLE_SECONDS", 0.1)
         assert (await parser.excerpt(FILE, b"Fine", 0, 10))[0].text == "Fine"
         await until(lambda: not children())
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 import pytest
 
 from gateway.cli.doctor.servers import ServerChecks
-from gateway.mailbox.services import Services
+from gateway.front.services import Services
 from gateway.net.network import Network
 from gateway.settings.load import load_settings
 from tests.servers.certificates import Authority

@@ -9,7 +9,7 @@ import pytest
 from gateway.errors import GatewayError
 from gateway.front.caller import Caller
 from gateway.front.dispatch import call_tool
-from gateway.mailbox.services import Services
+from gateway.front.services import Services
 from gateway.net.network import Network
 from gateway.settings.load import load_settings
 from tests.servers.ports import LOOPBACK

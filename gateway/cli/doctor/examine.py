@@ -13,7 +13,7 @@ from gateway.cli.doctor.policy_checks import policy_checks, sent_copy_check
 from gateway.cli.doctor.report import Check, Report, failed
 from gateway.cli.doctor.servers import ServerChecks, shown
 from gateway.errors import ConfigError, GatewayError
-from gateway.mailbox.services import Services
+from gateway.front.services import Services
 from gateway.secret import Secret
 from gateway.settings.given import Given, given_variables
 from gateway.settings.load import load_settings

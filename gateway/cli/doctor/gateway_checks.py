@@ -5,13 +5,13 @@ import json
 import socket
 
 from gateway.cli.doctor.report import Check, failed, length_of
-from gateway.mailbox.services import Services
-from gateway.policy.store import StoreDown
+from gateway.front.services import Services
 from gateway.secret import Secret
 from gateway.settings.endpoint import is_loopback
 from gateway.settings.given import Given, foreign_variables
 from gateway.settings.model import Settings
 from gateway.settings.values import Listen
+from gateway.state.store import StoreDown
 from gateway.tools.catalog import listings, offer_to
 
 _TOOL_BUDGET = 10_000  # characters of tools/list, which the model reads on every turn

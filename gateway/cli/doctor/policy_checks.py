@@ -2,7 +2,7 @@
 
 from gateway.accounts.providers import provider_at
 from gateway.cli.doctor.report import Check
-from gateway.mailbox.services import Services
+from gateway.front.services import Services
 from gateway.policy.rights import Rights, Rules
 from gateway.settings.endpoint import Endpoint
 from gateway.settings.model import Settings

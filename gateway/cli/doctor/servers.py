@@ -11,11 +11,11 @@ from gateway.cli.doctor.report import Check, Status, failed, length_of
 from gateway.cli.terminal import printable
 from gateway.content.clean import clean
 from gateway.errors import Cause, Code, GatewayError
+from gateway.front.services import Services
 from gateway.imap import connect as imap
 from gateway.imap.select import select
 from gateway.imap.session import Session
 from gateway.mailbox.folders import Folders, list_folders
-from gateway.mailbox.services import Services
 from gateway.secret import Secret
 from gateway.settings.endpoint import Endpoint
 from gateway.smtp import connect as smtp

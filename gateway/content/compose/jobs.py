@@ -11,7 +11,7 @@ from gateway.content.compose.mime import Attachment, Body, content_ids_in, entit
 from gateway.content.compose.quoting import has_quote, quote_forward, quote_of_draft, quote_reply
 from gateway.content.headers import Headers
 from gateway.content.html.convert import html_to_text, too_deep_at
-from gateway.content.worker import TooLarge
+from gateway.content.limits import TooLarge
 
 Json = dict[str, Any]
 

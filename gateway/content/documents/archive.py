@@ -4,15 +4,15 @@ import io
 import zipfile
 
 from gateway.content.charset import decode
-from gateway.content.documents.pieces import File, Note, Pieces, table_row
-from gateway.content.worker import TooLarge
+from gateway.content.documents.output import File, Note, Output, table_row
+from gateway.content.limits import TooLarge
 
 _BOMB_RATIO = 400
 _BOMB_BYTES = 50 << 20
 _UTF8_NAME = 0x800
 
 
-def read(file: File) -> Pieces:
+def read(file: File) -> Output:
     yield Note("A ZIP archive: its files are listed, not opened.")
     with zipfile.ZipFile(io.BytesIO(file.data)) as archive:
         yield "Name\tBytes\tModified"

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field, replace
 
 from gateway.content.body import Body, is_stub, join_bodies, part_text
-from gateway.content.documents.pieces import File, Note, Pieces, Section
-from gateway.content.documents.reading import pieces_of
+from gateway.content.documents.output import File, Note, Output, Section
+from gateway.content.documents.reading import output_of
 from gateway.content.headers import Headers, show_person
 from gateway.content.mime import MimeTree
 from gateway.content.parts import attachments, body_parts, is_encrypted
@@ -23,7 +23,7 @@ class Contents:
     notes: list[Note] = field(default_factory=list)
 
 
-def read(file: File) -> Pieces:
+def read(file: File) -> Output:
     data = file.data.removeprefix(b"\xef\xbb\xbf").lstrip()
     if b"\n" not in data:
         data = data.replace(b"\r", b"\n")
@@ -38,7 +38,7 @@ def read(file: File) -> Pieces:
     yield from read_contents(contents(data), file.depth)
 
 
-def read_contents(found: Contents, depth: int) -> Pieces:
+def read_contents(found: Contents, depth: int) -> Output:
     yield from found.notes
     if found.body.hidden:
         yield Note(hidden_text_warning(found.body.hidden), is_gap=False)
@@ -51,7 +51,7 @@ def read_contents(found: Contents, depth: int) -> Pieces:
         if depth >= _MAX_NESTED_MESSAGES:
             yield Note("Messages are nested too deeply: the innermost were not read.")
         elif not file.content_type.startswith("image/") and not file.content_type.endswith("-signature"):
-            yield from pieces_of(replace(file, depth=depth + 1))
+            yield from output_of(replace(file, depth=depth + 1))
 
 
 def contents(data: bytes) -> Contents:

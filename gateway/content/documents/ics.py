@@ -9,7 +9,7 @@ from icalendar import Calendar
 
 from gateway.content.charset import decode
 from gateway.content.documents import text
-from gateway.content.documents.pieces import File, Pieces
+from gateway.content.documents.output import File, Output
 from gateway.content.headers import show_person
 
 Event = dict[str, Any]
@@ -19,7 +19,7 @@ _MAX_INVITE_TEXT = 300
 _MAX_INVITE_ITEMS = 20
 
 
-def read(file: File) -> Pieces:
+def read(file: File) -> Output:
     try:
         events = [event for event in _events(file) if event]
     except ValueError:

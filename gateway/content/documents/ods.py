@@ -6,7 +6,7 @@ from typing import Any
 from lxml import etree
 
 from gateway.content.documents.archive import is_locked, open_package
-from gateway.content.documents.pieces import LOCKED, File, Note, Pieces, sheet, sheet_row
+from gateway.content.documents.output import LOCKED, File, Note, Output, sheet, sheet_row
 
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
@@ -16,7 +16,7 @@ _SPACES = (f"{_TEXT}s", f"{_TEXT}tab", f"{_TEXT}line-break")
 _MAX_REPEATS = 1000
 
 
-def read(file: File) -> Pieces:
+def read(file: File) -> Output:
     package = open_package(file.data)
     if is_locked(package):
         yield LOCKED

@@ -8,13 +8,13 @@ from odf.namespaces import TEXTNS, XLINKNS
 from odf.opendocument import load
 
 from gateway.content.documents.archive import is_locked, open_package
-from gateway.content.documents.pieces import LOCKED, File, Pieces, Section, table_row
+from gateway.content.documents.output import LOCKED, File, Output, Section, table_row
 
 _SKIPPED = frozenset({"tracked-changes", "note-citation", "creator", "date", "title", "desc", "page-number"})
 _CHARACTERS = {"tab": "\t", "line-break": "\n"}
 
 
-def read(file: File) -> Pieces:
+def read(file: File) -> Output:
     if is_locked(open_package(file.data, max_xml_mb=12)):
         yield LOCKED
         return

@@ -9,21 +9,21 @@ from pypdf import PageObject, PdfReader
 from pypdf.errors import LimitReachedError
 from pypdf.generic import NameObject
 
-from gateway.content.documents.pieces import LOCKED, File, Note, Pieces, Section
-from gateway.content.worker import TooLarge
+from gateway.content.documents.output import LOCKED, File, Note, Output, Section
+from gateway.content.limits import TooLarge
 
 _MAX_FIELD_DEPTH = 10
 _LIGATURES = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
 
 
-def read(file: File) -> Pieces:
+def read(file: File) -> Output:
     try:
         yield from _pages(PdfReader(io.BytesIO(file.data)))
     except LimitReachedError:
         raise TooLarge("it loops, or unpacks to too much") from None
 
 
-def _pages(reader: PdfReader) -> Pieces:
+def _pages(reader: PdfReader) -> Output:
     # Many files are encrypted only to restrict printing, and open with the empty password.
     if reader.is_encrypted and not reader.decrypt(""):
         yield LOCKED

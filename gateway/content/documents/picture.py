@@ -4,7 +4,7 @@ import io
 
 from PIL import Image, ImageOps
 
-from gateway.content.worker import TooLarge
+from gateway.content.limits import TooLarge
 
 _LONGEST_SIDE = 1568
 _MAX_BYTES = 700_000

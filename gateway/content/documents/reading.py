@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from gateway.content.clean import clean
 from gateway.content.documents.kinds import kind_of
-from gateway.content.documents.pieces import LOCKED, File, Note, Pieces, Section
-from gateway.content.worker import TooLarge, note_progress
+from gateway.content.documents.output import LOCKED, File, Note, Output, Section
+from gateway.content.limits import TooLarge, note_progress
 
 _MAX_MATCHES = 3
 _SNIPPET_CONTEXT = 70
@@ -32,7 +32,7 @@ class Findings:
     """False if some of the file could not be read, so that it may hold the term unseen."""
 
 
-def pieces_of(file: File) -> Pieces:
+def output_of(file: File) -> Output:
     """A damaged file ends with a note. One that passes a limit raises TooLarge."""
     try:
         kind = kind_of(file)
@@ -91,11 +91,11 @@ def find(file: File, term: str) -> Findings:
     return found
 
 
-def _until_limit(file: File) -> Pieces:
+def _until_limit(file: File) -> Output:
     """Past a limit, what was read so far is kept."""
     started = False
     try:
-        for piece in pieces_of(file):
+        for piece in output_of(file):
             note_progress()
             started = started or (isinstance(piece, str) and bool(piece))
             yield piece

@@ -3,10 +3,10 @@
 from striprtf.striprtf import rtf_to_text
 
 from gateway.content.charset import decode
-from gateway.content.documents.pieces import File, Pieces
+from gateway.content.documents.output import File, Output
 
 
-def read(file: File) -> Pieces:
+def read(file: File) -> Output:
     yield text_of(file.data)
 
 

@@ -4,10 +4,10 @@ from asn1crypto.cms import ContentInfo
 
 from gateway.content.body import Body
 from gateway.content.documents import eml
-from gateway.content.documents.pieces import File, Note, Pieces
+from gateway.content.documents.output import File, Note, Output
 
 
-def read(file: File) -> Pieces:
+def read(file: File) -> Output:
     yield Note("A digital signature, which was not checked.", is_gap=False)
     yield from eml.read_contents(contents(file.data), file.depth)
 

@@ -8,10 +8,10 @@ from pptx.oxml import parse_xml
 from pptx.package import Package
 
 from gateway.content.documents.archive import open_package
-from gateway.content.documents.pieces import File, Pieces, Section, table_row
+from gateway.content.documents.output import File, Output, Section, table_row
 
 
-def read(file: File) -> Pieces:
+def read(file: File) -> Output:
     open_package(file.data, max_xml_mb=40)
     # `pptx.Presentation` would refuse shows (.ppsx) and templates.
     presentation = Package.open(io.BytesIO(file.data)).presentation_part.presentation

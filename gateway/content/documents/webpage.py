@@ -1,12 +1,12 @@
 """HTML files."""
 
 from gateway.content.charset import decode
-from gateway.content.documents.pieces import File, Note, Pieces
+from gateway.content.documents.output import File, Note, Output
 from gateway.content.html.convert import html_to_text
 from gateway.content.warnings import hidden_text_warning
 
 
-def read(file: File) -> Pieces:
+def read(file: File) -> Output:
     page = html_to_text(decode(file.data, file.charset))
     if page.hidden:
         yield Note(hidden_text_warning(page.hidden), is_gap=False)

@@ -9,11 +9,11 @@ from gateway.content.body import Body
 from gateway.content.charset import decode
 from gateway.content.documents import rtf
 from gateway.content.documents.eml import Contents, read_contents
-from gateway.content.documents.pieces import File, Pieces
+from gateway.content.documents.output import File, Output
 from gateway.content.html.convert import html_to_text
 
 
-def read(file: File) -> Pieces:
+def read(file: File) -> Output:
     yield from read_contents(contents(file.data), file.depth)
 
 

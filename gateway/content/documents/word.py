@@ -12,8 +12,8 @@ from docx.opc.phys_pkg import PhysPkgReader
 from docx.oxml.parser import parse_xml
 
 from gateway.content.documents.archive import open_package
-from gateway.content.documents.pieces import File, Note, Pieces, Section, table_row
-from gateway.content.documents.reading import pieces_of
+from gateway.content.documents.output import File, Note, Output, Section, table_row
+from gateway.content.documents.reading import output_of
 from gateway.content.documents.word_numbering import Numbering, attribute, value_of
 
 # Deleted text, the source of a move, the second copy of a drawing, and formatting.
@@ -23,7 +23,7 @@ _MARKS = {"footnoteReference": "[^{}]", "endnoteReference": "[^e{}]", "commentRe
 _NOTES = {"footnotes": "[^{}]", "endnotes": "[^e{}]", "comments": "[^c{}]"}
 
 
-def read(file: File) -> Pieces:
+def read(file: File) -> Output:
     open_package(file.data, max_xml_mb=40)
     package: Any = PhysPkgReader(io.BytesIO(file.data))  # type: ignore[no-untyped-call]
     main = _parts(package, PACKAGE_URI, "officeDocument")[0]
@@ -37,7 +37,7 @@ def read(file: File) -> Pieces:
         links = {link.get("Id"): link.get("Target") for link in _relationships(package, uri, "hyperlink")}
         return _Walker(links, numbering)
 
-    def margins(kind: str) -> Pieces:
+    def margins(kind: str) -> Output:
         lines = dict.fromkeys(line for uri, xml in load(kind) for line in walker(uri).blocks(xml))
         yield from (f"{kind.capitalize()}: {line}" for line in lines)
 
@@ -47,7 +47,7 @@ def read(file: File) -> Pieces:
         yield Note("Hidden text was dropped.", is_gap=False)
     yield from body.blocks(document)
     for uri in _parts(package, main, "aFChunk"):  # report generators embed a web page, and leave converting it to Word
-        yield from pieces_of(File(package.blob_for(uri), uri.filename, depth=file.depth))
+        yield from output_of(File(package.blob_for(uri), uri.filename, depth=file.depth))
     yield from margins("footer")
     for kind, mark in _NOTES.items():
         for uri, xml in load(kind):

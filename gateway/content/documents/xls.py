@@ -6,10 +6,10 @@ from typing import Any
 import xlrd
 
 from gateway.content.documents.cells import show
-from gateway.content.documents.pieces import LOCKED, File, Pieces, sheet, sheet_row
+from gateway.content.documents.output import LOCKED, File, Output, sheet, sheet_row
 
 
-def read(file: File) -> Pieces:
+def read(file: File) -> Output:
     try:
         book = xlrd.open_workbook(
             file_contents=file.data,

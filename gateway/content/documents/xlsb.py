@@ -13,13 +13,13 @@ from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum, SheetVis
 
 from gateway.content.documents.archive import open_package
 from gateway.content.documents.cells import show
-from gateway.content.documents.pieces import File, Pieces, sheet, sheet_row
+from gateway.content.documents.output import File, Output, sheet, sheet_row
 
 _ROW, _FORMAT, _STYLE, _SHEET, _BEGIN_CELL_STYLES = 0, 44, 47, 156, 617
 _NUMBER_CELLS = (2, 5, 9)
 
 
-def read(file: File) -> Pieces:
+def read(file: File) -> Output:
     package = open_package(file.data)
     paths = _sheet_paths(package) if "xl/styles.bin" in package.namelist() else {}
     styles = _style_formats(package.read("xl/styles.bin")) if paths else {}

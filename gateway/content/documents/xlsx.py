@@ -21,12 +21,12 @@ from openpyxl.xml.constants import COMMENTS_NS, SHARED_STRINGS
 from gateway.content.documents import xlsb
 from gateway.content.documents.archive import open_package
 from gateway.content.documents.cells import show
-from gateway.content.documents.pieces import File, Pieces, sheet, sheet_row
+from gateway.content.documents.output import File, Output, sheet, sheet_row
 
 _STRICT_NAMESPACE = b"purl.oclc.org/ooxml"
 
 
-def read(file: File) -> Pieces:
+def read(file: File) -> Output:
     if _STRICT_NAMESPACE in open_package(file.data).read("_rels/.rels"):
         yield from xlsb.read(file)  # calamine knows the strict form, and openpyxl does not
         return

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from gateway.content.body import Body
 from gateway.content.documents.kinds import is_plain_text
-from gateway.content.documents.pieces import File
+from gateway.content.documents.output import File
 from gateway.content.documents.reading import Excerpt
 from gateway.content.parts import Part, is_opaque_signed
 from gateway.content.transfer import decode_transfer

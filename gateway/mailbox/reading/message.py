@@ -17,7 +17,6 @@ from gateway.content import parts
 from gateway.content.headers import MAX_HEADER_BYTES, Headers, header_end
 from gateway.content.mime import file_name
 from gateway.content.pacing import pace, paced
-from gateway.content.parsing import Parser
 from gateway.content.parts import Part
 from gateway.content.sections import cut_sections
 from gateway.errors import Code, GatewayError
@@ -26,6 +25,7 @@ from gateway.imap.fetch import Row, fetch, peek
 from gateway.imap.session import Session
 from gateway.mailbox.call import Call
 from gateway.mailbox.opening import Opened, fetch_in, open_with
+from gateway.workers.parser import Parser
 
 _FIRST_PIECE = 64 * 1024
 _FIRST_PIECE_OF_MANY = 24 * 1024

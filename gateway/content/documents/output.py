@@ -30,7 +30,7 @@ class Note:
     """Whether it means that some of the file was not read."""
 
 
-Pieces = Iterator[str | Section | Note]
+Output = Iterator[str | Section | Note]
 """Each string is one or more whole lines, without the last line end."""
 
 LOCKED = Note("The file is password-protected, so its text cannot be read.")

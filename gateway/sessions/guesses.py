@@ -18,9 +18,9 @@ from dataclasses import dataclass
 
 from gateway.accounts.login import Credentials, mailbox_key
 from gateway.errors import Code, GatewayError
-from gateway.policy.slots import Slots, queue_deadline
-from gateway.policy.store import Store, Tally
+from gateway.sessions.slots import Slots, queue_deadline
 from gateway.settings.endpoint import Endpoint
+from gateway.state.store import Store, Tally
 
 _ACCOUNT_FAILURES, _ACCOUNT_SECONDS = 5, 15 * 60
 _ADDRESS_FAILURES, _ADDRESS_SECONDS = 100, 5 * 60

@@ -17,15 +17,15 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
-from gateway.content.worker import HARD_SECONDS, LENGTHS, MEMORY_MB
 from gateway.errors import Code, GatewayError
+from gateway.workers.worker import HARD_SECONDS, LENGTHS, MEMORY_MB
 
 _WORKERS_PER_LANE = 5
 _OWNER_SHARE = 2
 _IDLE_SECONDS = 120
 _CHUNK = 256 * 1024
 _MAX_ANSWER_BYTES = 32 * 1024 * 1024
-_BOOT = "import sys; sys.path[:] = sys.argv[1:]; from gateway.content.worker import main; main()"
+_BOOT = "import sys; sys.path[:] = sys.argv[1:]; from gateway.workers.worker import main; main()"
 
 Answer = tuple[Any, bytes]
 
@@ -36,7 +36,7 @@ class Workers:
         self._documents = _Lane()
 
     async def run(self, owner: Hashable, job: str, data: bytes, **arguments: object) -> Answer:
-        """Run a function of `gateway.content.jobs` on `data`. Raises TOO_LARGE where it passes a limit."""
+        """Run a function of `gateway.workers.jobs` on `data`. Raises TOO_LARGE where it passes a limit."""
         lane = self._bodies if job in ("bodies", "conversation") else self._documents
         return await lane.run(owner, json.dumps([job, arguments]).encode(), data)
 

@@ -21,9 +21,9 @@ from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
 from gateway.errors import ConfigError
-from gateway.policy.metrics import Metrics
-from gateway.policy.store import MemoryStore, Store, StoreDown, Tally
+from gateway.monitoring.metrics import Metrics
 from gateway.secret import Secret
+from gateway.state.store import MemoryStore, Store, StoreDown, Tally
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)

@@ -1,6 +1,6 @@
 """What a worker can be asked to do. Each job takes bytes and JSON arguments, and gives JSON and bytes.
 
-`gateway.content.parsing` is the other end of each. Libraries are imported by the job that needs them.
+`gateway.workers.parser` is the other end of each. Libraries are imported by the job that needs them.
 """
 
 from dataclasses import asdict
@@ -10,11 +10,11 @@ from gateway.content.body import Body, Form, part_text
 from gateway.content.clean import clean
 from gateway.content.documents import reading
 from gateway.content.documents.kinds import is_picture, kind_of
-from gateway.content.documents.pieces import File
+from gateway.content.documents.output import File
+from gateway.content.limits import TooLarge, note_progress
 from gateway.content.pages import Page, conversation_pages
 from gateway.content.parts import MAX_PARTS, Part
 from gateway.content.transfer import decode_transfer
-from gateway.content.worker import TooLarge, note_progress
 
 Json = dict[str, Any]
 

@@ -14,8 +14,8 @@ import time
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
-from gateway.policy.table import Table, TableFull
 from gateway.secret import Secret
+from gateway.state.table import Table, TableFull
 
 
 class StoreDown(Exception):

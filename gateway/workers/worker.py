@@ -10,6 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from gateway.content import limits
+from gateway.content.limits import TooLarge
+
 HARD_SECONDS = 15
 MEMORY_MB = 512
 LENGTHS = struct.Struct("!II")
@@ -22,11 +25,7 @@ _RETIRE_ABOVE_MB = 250
 _interrupted = False
 
 
-class TooLarge(BaseException):
-    """A limit was passed. Not an Exception, because parsers catch those and carry on."""
-
-
-def note_progress() -> None:
+def _reset_stall_timer() -> None:
     """A job that calls this as it goes may use all its time. One that is stuck is stopped early."""
     signal.setitimer(signal.ITIMER_PROF, _STALL_CPU_SECONDS)
 
@@ -47,6 +46,7 @@ def main() -> None:
 
 def _limit_self() -> None:
     os.nice(10)
+    limits.on_progress = _reset_stall_timer
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with suppress(ValueError):  # macOS has no such limit
         resource.setrlimit(resource.RLIMIT_AS, (MEMORY_MB << 20, MEMORY_MB << 20))
@@ -67,13 +67,13 @@ def _interrupt(*_: object) -> None:
 
 
 def _answer(job: str, data: bytes, arguments: dict[str, Any]) -> tuple[dict[str, Any], bytes]:
-    from gateway.content import jobs
+    from gateway.workers import jobs
 
     try:
         signal.alarm(_SOFT_SECONDS)
         # Ends a worker that is stuck in C code after the server itself was killed.
         signal.setitimer(signal.ITIMER_VIRTUAL, 2 * HARD_SECONDS)
-        note_progress()
+        _reset_stall_timer()
         result, attached = getattr(jobs, job)(data, **arguments)
     except TooLarge as error:
         return {"too_large": str(error)}, b""

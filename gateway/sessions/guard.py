@@ -14,11 +14,11 @@ from dataclasses import dataclass, field
 from gateway.accounts.login import Credentials
 from gateway.accounts.refusals import login_failure
 from gateway.errors import Cause, Code, GatewayError
-from gateway.policy.guesses import Attempt, Guesses
-from gateway.policy.metrics import Metrics
-from gateway.policy.store import Store
-from gateway.policy.table import Table
+from gateway.monitoring.metrics import Metrics
+from gateway.sessions.guesses import Attempt, Guesses
 from gateway.settings.endpoint import Endpoint
+from gateway.state.store import Store
+from gateway.state.table import Table
 
 _REJECTED_SECONDS = 3 * 60
 _PROVEN_SECONDS = 7 * 24 * 3600  # outlasts a long weekend

@@ -6,16 +6,16 @@ from typing import Any
 
 from gateway.accounts.configured import Accounts
 from gateway.accounts.providers import provider_at
-from gateway.content.workers import Workers
-from gateway.mailbox.sessions.leases import Sessions
+from gateway.monitoring.audit import Audit
+from gateway.monitoring.metrics import Metrics, PrometheusMetrics
 from gateway.net.network import Network
-from gateway.policy.audit import Audit
-from gateway.policy.guard import Guard
-from gateway.policy.metrics import Metrics, PrometheusMetrics
 from gateway.policy.rates import Rates
 from gateway.policy.rights import Rules
-from gateway.policy.store import MemoryStore, Store
+from gateway.sessions.guard import Guard
+from gateway.sessions.pool import Sessions
 from gateway.settings.model import Settings
+from gateway.state.store import MemoryStore, Store
+from gateway.workers.pool import Workers
 
 
 class Services:
@@ -61,6 +61,6 @@ class Services:
 def _open_store(settings: Settings, metrics: Metrics) -> Store:
     if not settings.state_url:
         return MemoryStore(settings.environment.state_key)
-    from gateway.policy.redis_store import RedisStore  # slow to import
+    from gateway.state.redis_store import RedisStore  # slow to import
 
     return RedisStore(settings.state_url.strip(), settings.environment.state_key, metrics)

@@ -15,8 +15,8 @@ from gateway.content.pacing import pace
 from gateway.content.pages import Page, conversation_pages
 from gateway.content.parts import Part
 from gateway.content.transfer import decode_transfer
-from gateway.content.workers import Workers
 from gateway.errors import GatewayError
+from gateway.workers.pool import Workers
 
 _QUICK_TEXT_BYTES = 64 * 1024
 _QUICK_CONVERSATION = 16_000

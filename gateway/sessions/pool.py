@@ -14,12 +14,12 @@ from gateway.accounts.login import Login, mailbox_key
 from gateway.errors import Cause, GatewayError
 from gateway.imap.connect import connect, log_in
 from gateway.imap.session import Session
-from gateway.mailbox.sessions.kept import Kept, KeptSessions
-from gateway.mailbox.sessions.spares import Spares
 from gateway.net.network import Network
-from gateway.policy.guard import Guard
-from gateway.policy.guesses import Attempt
-from gateway.policy.slots import Slots, queue_deadline
+from gateway.sessions.guard import Guard
+from gateway.sessions.guesses import Attempt
+from gateway.sessions.kept import Kept, KeptSessions
+from gateway.sessions.slots import Slots, queue_deadline
+from gateway.sessions.spares import Spares
 from gateway.settings.model import Settings
 
 _SECONDS_TO_SHOW_LIFE = 3

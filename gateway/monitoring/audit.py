@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from gateway.errors import ConfigError
-from gateway.logs import LineWriter, timestamp
+from gateway.monitoring.logs import LineWriter, timestamp
 
 log = logging.getLogger(__name__)
 

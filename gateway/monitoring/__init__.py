@@ -1,0 +1,1 @@
+"""What an admin can watch: the log, the audit trail and metrics."""

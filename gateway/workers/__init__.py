@@ -1,0 +1,1 @@
+"""The separate processes that parse what strangers wrote."""
