@@ -1,17 +1,13 @@
 """An attached message: its headers, its body, then the text of the files in it."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from gateway.content.body import Body, is_stub, join_bodies, part_text
-from gateway.content.documents.output import File, Note, Output, Section
-from gateway.content.documents.reading import output_of
+from gateway.content.documents.output import File, Hidden, Member, Note, Output
 from gateway.content.headers import Headers, show_person
 from gateway.content.mime import MimeTree
 from gateway.content.parts import attachments, body_parts, is_encrypted
 from gateway.content.transfer import decode_transfer
-from gateway.content.warnings import hidden_text_warning
-
-_MAX_NESTED_MESSAGES = 5
 
 
 @dataclass
@@ -35,23 +31,21 @@ def read(file: File) -> Output:
         if value := headers.text(name):
             yield f"{name}: {value}"
     yield ""
-    yield from read_contents(contents(data), file.depth)
+    yield from read_contents(contents(data))
 
 
-def read_contents(found: Contents, depth: int) -> Output:
+def read_contents(found: Contents) -> Output:
     yield from found.notes
     if found.body.hidden:
-        yield Note(hidden_text_warning(found.body.hidden), is_gap=False)
+        yield Hidden(found.body.hidden)
     if found.body.cut:
         yield Note("The message is nested too deeply: only its start was read.")
     yield found.body.text
-    for file in found.files:
-        yield Section(f"Attachment {file.name}")
-        yield f"({file.content_type}, {len(file.data)} bytes)"
-        if depth >= _MAX_NESTED_MESSAGES:
-            yield Note("Messages are nested too deeply: the innermost were not read.")
-        elif not file.content_type.startswith("image/") and not file.content_type.endswith("-signature"):
-            yield from output_of(replace(file, depth=depth + 1))
+    yield from map(_member, found.files)
+
+
+def _member(file: File) -> Member:
+    return Member(file.name, len(file.data), lambda: file)
 
 
 def contents(data: bytes) -> Contents:

@@ -1,7 +1,41 @@
-"""What a reader yields. Readers are generators, so a file is parsed only as far as someone reads."""
+"""The contract between the readers of file formats and `reading.py`, which drives them.
 
-from collections.abc import Iterable, Iterator
+A reader is a module with `read(file: File) -> Output`, a generator, so a file is parsed only as far as someone reads.
+
+Rules:
+- `file.wanted` says what the caller asked for. A reader may skip the rest to save time, and need not: the driver
+  drops what was not asked for.
+- A reader never calls the driver. It yields a file inside its own as a `Member`, which the driver opens.
+"""
+
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """Which of a file the caller needs. By default all of it."""
+
+    pages: range | None = None
+    """Pages or slides, counted from 1."""
+    sheet: str | None = None
+    """Even of another sheet, yield the `Section`: the driver names the sheets when none matches."""
+    rows: range | None = None
+    """As the sheet numbers them. Yield its `TOP_ROWS` too, which hold the header."""
+    extent: bool = False
+    """Whether an `Extent` will be shown. If not, do not pay for one."""
+    words: tuple[str, ...] = ()
+    """In a search, the words looked for, after `fold`. A match holds them all, each perhaps within a longer word.
+
+    A reader that is sure that one of them is nowhere in the text that it would yield may return at once.
+    """
+
+    def has_page(self, number: int) -> bool:
+        return self.pages is None or number in self.pages
+
+    def has_sheet(self, name: str) -> bool:
+        return self.sheet is None or fold(name).split() == fold(self.sheet).split()
 
 
 @dataclass(frozen=True)
@@ -10,8 +44,16 @@ class File:
     name: str = ""
     content_type: str = ""
     charset: str = ""
-    depth: int = 0
-    """How many attached messages it lies within."""
+    wanted: Wanted = Wanted()
+
+
+@dataclass(frozen=True)
+class Extent:
+    """How long the file is. It comes before the first `Section`."""
+
+    page_count: int | None = None
+    sheets: tuple[tuple[str, int], ...] = ()
+    """Each sheet's name, and the number of its last row."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +61,43 @@ class Section:
     """The start of a page, slide or sheet."""
 
     label: str
+    page: int | None = None
+    sheet: str | None = None
+
+
+@dataclass(frozen=True)
+class Row:
+    """A row that is not empty, with the number that the sheet gives it. Rows come in rising order."""
+
+    number: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Hidden:
+    """So many characters were dropped because a person would not see them. The driver adds these up, and warns."""
+
+    characters: int
+
+
+@dataclass(frozen=True)
+class Member:
+    """A file inside this one, such as a message's attachment. `load` is called only if it is to be read."""
+
+    name: str
+    size: int
+    load: Callable[[], File]
+    label: str = "Attachment"
+    """What its heading calls it."""
+
+
+@dataclass(frozen=True)
+class Scan:
+    """The current page is a picture. `render` gives it as a JPEG, and works until the reader is resumed."""
+
+    render: Callable[[], bytes]
+    has_text: bool
+    """Whether the page's text is known all the same, from the layer that a scanner adds."""
 
 
 @dataclass(frozen=True)
@@ -30,10 +109,12 @@ class Note:
     """Whether it means that some of the file was not read."""
 
 
-Output = Iterator[str | Section | Note]
-"""Each string is one or more whole lines, without the last line end."""
+Output = Iterator[str | Row | Section | Extent | Hidden | Member | File | Scan | Note]
+"""Each string is one or more whole lines, without the last line end. A bare `File` is read in place, unnamed."""
 
 LOCKED = Note("The file is password-protected, so its text cannot be read.")
+TOP_ROWS = 5
+"""A sheet's header row is looked for among so many of its first rows that are not empty."""
 _WIDEST_GAP = 50
 
 
@@ -55,4 +136,13 @@ def sheet_row(cells: Iterable[tuple[int, str]]) -> str:
 
 
 def sheet(name: str, *, hidden: bool) -> Section:
-    return Section(f"Sheet {name}{' (hidden)' if hidden else ''}")
+    return Section(f"Sheet {name}{' (hidden)' if hidden else ''}", sheet=name)
+
+
+def slide(number: int, *, hidden: bool = False) -> Section:
+    return Section(f"Slide {number}{' (hidden)' if hidden else ''}", page=number)
+
+
+def fold(text: str) -> str:
+    """Text as it is compared in a search: in one letter case, with ligatures and full-width forms spelled out."""
+    return text.lower() if text.isascii() else unicodedata.normalize("NFKC", text).casefold()

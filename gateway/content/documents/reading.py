@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 
 from gateway.content.clean import clean
 from gateway.content.documents.kinds import kind_of
-from gateway.content.documents.output import LOCKED, File, Note, Output, Section
+from gateway.content.documents.output import LOCKED, File, Hidden, Member, Note, Output, Row, Section
 from gateway.content.limits import TooLarge, note_progress
+from gateway.content.warnings import hidden_text_warning
 
 _MAX_MATCHES = 3
 _SNIPPET_CONTEXT = 70
@@ -91,11 +92,31 @@ def find(file: File, term: str) -> Findings:
     return found
 
 
-def _until_limit(file: File) -> Output:
+def _flat(file: File, depth: int = 0) -> Iterator[str | Section | Note]:
+    for piece in output_of(file):
+        if isinstance(piece, Member):
+            inner = piece.load()
+            yield Section(f"{piece.label} {piece.name}")
+            yield f"({inner.content_type}, {piece.size} bytes)"
+            if depth >= 5:
+                yield Note("Messages are nested too deeply: the innermost were not read.")
+            elif not inner.content_type.startswith("image/") and not inner.content_type.endswith("-signature"):
+                yield from _flat(inner, depth + 1)
+        elif isinstance(piece, File):
+            yield from _flat(piece, depth + 1)
+        elif isinstance(piece, Hidden):
+            yield Note(hidden_text_warning(piece.characters), is_gap=False)
+        elif isinstance(piece, Row):
+            yield piece.text
+        elif isinstance(piece, str | Section | Note):
+            yield piece
+
+
+def _until_limit(file: File) -> Iterator[str | Section | Note]:
     """Past a limit, what was read so far is kept."""
     started = False
     try:
-        for piece in output_of(file):
+        for piece in _flat(file):
             note_progress()
             started = started or (isinstance(piece, str) and bool(piece))
             yield piece

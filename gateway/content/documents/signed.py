@@ -9,7 +9,7 @@ from gateway.content.documents.output import File, Note, Output
 
 def read(file: File) -> Output:
     yield Note("A digital signature, which was not checked.", is_gap=False)
-    yield from eml.read_contents(contents(file.data), file.depth)
+    yield from eml.read_contents(contents(file.data))
 
 
 def contents(data: bytes) -> eml.Contents:

@@ -14,7 +14,7 @@ from gateway.content.html.convert import html_to_text
 
 
 def read(file: File) -> Output:
-    yield from read_contents(contents(file.data), file.depth)
+    yield from read_contents(contents(file.data))
 
 
 def contents(data: bytes) -> Contents:

@@ -13,7 +13,6 @@ from docx.oxml.parser import parse_xml
 
 from gateway.content.documents.archive import open_package
 from gateway.content.documents.output import File, Note, Output, Section, table_row
-from gateway.content.documents.reading import output_of
 from gateway.content.documents.word_numbering import Numbering, attribute, value_of
 
 # Deleted text, the source of a move, the second copy of a drawing, and formatting.
@@ -47,7 +46,7 @@ def read(file: File) -> Output:
         yield Note("Hidden text was dropped.", is_gap=False)
     yield from body.blocks(document)
     for uri in _parts(package, main, "aFChunk"):  # report generators embed a web page, and leave converting it to Word
-        yield from output_of(File(package.blob_for(uri), uri.filename, depth=file.depth))
+        yield File(package.blob_for(uri), uri.filename)
     yield from margins("footer")
     for kind, mark in _NOTES.items():
         for uri, xml in load(kind):
