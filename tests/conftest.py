@@ -48,6 +48,10 @@ Servers (servers/). Each mail server has the endpoints .tls .starttls .plain, wi
     redis           this test's own: .url .port .stop()
     ca              .file .server_file .client_context .server_context .context_for(name)
 
+Chromium (support/browser.py). It reaches only loopback. `asyncio.run` fails in a test file that has opened it
+    browser         Playwright's Browser, one for each test file
+    page            a new page with its own cookies. To render mail, which must fetch nothing, use mail_page(browser)
+
 Also: `corpus` (its path, or a skip; support/corpus.py has CORPUS and needs_corpus), `wait_until` in
 servers/background.py and `free_port` in servers/ports.py.
 """
@@ -69,6 +73,7 @@ from tests.servers.redis import Redis
 from tests.servers.relay import Relay
 from tests.servers.scripted import ScriptedImap
 from tests.servers.smtp import Smtp
+from tests.support.browser import chromium
 from tests.support.corpus import CORPUS
 from tests.support.gateway import ALLOW_ALL, NO_RATES, Gateway, StdioGateway
 from tests.support.user import User
@@ -236,3 +241,15 @@ def corpus():
     if not CORPUS.is_dir():
         pytest.skip("../shared/corpus is absent")
     return CORPUS
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as running:
+        yield running
+
+
+@pytest.fixture
+def page(browser):
+    with contextlib.closing(browser.new_page()) as opened:
+        yield opened

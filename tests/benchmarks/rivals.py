@@ -11,7 +11,7 @@ from tests.support.gateway import Program
 ACCOUNT = "bench"
 
 
-def _installed(bench, name, commands):
+def installed(bench, name, commands):
     """Runs the commands, unless the very same ones have run to their end before."""
     folder = bench.scratch / "peers" / name
     receipt = folder / "installed"
@@ -26,7 +26,7 @@ def _installed(bench, name, commands):
 
 def _from_pypi(bench, name, *requirements):
     install = ["bin/pip", "install", "-qq", "--disable-pip-version-check", *requirements]
-    return _installed(bench, name, [[sys.executable, "-m", "venv", "."], install]) / "bin" / name
+    return installed(bench, name, [[sys.executable, "-m", "venv", "."], install]) / "bin" / name
 
 
 class _OnStdio:
@@ -53,7 +53,7 @@ class EmailMcp(_OnStdio):
 
     def install(self, bench):
         command = ["npm", "install", "--prefix", ".", "--silent", "--ignore-scripts", "@codefuturist/email-mcp@0.2.0"]
-        return _installed(bench, self.name, [command]) / "node_modules" / ".bin" / self.name
+        return installed(bench, self.name, [command]) / "node_modules" / ".bin" / self.name
 
     def newest(self, count, sender=None):
         return self.client.call("list_emails", account=ACCOUNT, pageSize=count, **({"from": sender} if sender else {}))
