@@ -1,102 +1,124 @@
-"""Parsing for one caller: in place where that is sure to be quick, else in a worker.
+"""Parsing and composing for one mailbox: in a worker, except for short plain text.
 
-Each method takes a part with its bytes as they were sent, still transfer-encoded.
+A method that takes a part and `data` takes the part's bytes as they were sent, still transfer-encoded.
 """
 
-from collections.abc import Hashable
-from contextlib import suppress
+import asyncio
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, Concatenate, ParamSpec, TypeVar, TypeVarTuple
 
-from gateway.content.body import Body, Form, part_text
-from gateway.content.documents.reading import Excerpt, Findings
-from gateway.content.html.stylesheet import NotQuick
+from gateway.content.body import Body, Form
+from gateway.content.compose.order import Content, Order
+from gateway.content.documents import reading
+from gateway.content.documents.output import File
 from gateway.content.pacing import pace
 from gateway.content.pages import Page, conversation_pages
 from gateway.content.parts import Part
 from gateway.content.transfer import decode_transfer
 from gateway.errors import GatewayError
+from gateway.workers import jobs
 from gateway.workers.pool import Workers
+from gateway.workers.wire import Job
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 
 _QUICK_TEXT_BYTES = 64 * 1024
 _QUICK_CONVERSATION = 16_000
-_QUICK_DECODE_BYTES = 256 * 1024
+_QUICK_BYTES = 256 * 1024
+_QUICK_NOTE = 4000
+_QUICK_MARKS = 100  # tables and links are what makes short Markdown slow
 
 
 @dataclass(frozen=True)
 class Parser:
     workers: Workers
     owner: Hashable
-    """Whose share of the workers is used: the same for all calls of one mailbox."""
+    """The same for all calls of one mailbox, and for no other. Workers and turns are kept apart by it."""
+
+    async def run(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Call a module-level function in a worker. Raises TOO_LARGE past a limit, and INTERNAL for a fault of ours.
+
+        The arguments may be anything that pickles. The result is built from the function's return annotation, which
+        may use dataclasses, named tuples, enums, unions, containers, bytes, dates and what JSON has.
+        """
+        return await self.workers.run(self.owner, Job(function, partial(function, *args, **kwargs)))
+
+    async def run_on_file(
+        self, function: Callable[Concatenate[File, P], T], part: Part, data: bytes, /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """`run` for a function whose first argument is the file that `part` holds."""
+        call = partial(jobs.on_file, function, part, data, *args, **kwargs)
+        return await self.workers.run(self.owner, Job(function, call))
+
+    async def run_each(self, function: Callable[[*Ts], T], arguments: Iterable[tuple[*Ts]]) -> list[T | GatewayError]:
+        """`run` for many parts, at far less cost for each. A part that fails has its error in place of a result."""
+        return await self.workers.run_each(self.owner, [Job(function, partial(function, *own)) for own in arguments])
 
     async def bodies(self, parts: list[tuple[Part, bytes]], form: Form, limit: int) -> list[Body]:
-        """Each body part as text, of which there may be only `limit` characters. One that fails is empty and cut."""
-        done: dict[int, Body] = {}
+        """The first `limit` characters of each body part. One that fails is empty and cut."""
+        done: dict[int, Body | GatewayError] = {}
         for index, (part, data) in enumerate(parts):
-            if body := _quick_body(part, data, form):
-                done[index] = body
-            await pace()
-        if slow := {index: pair for index, pair in enumerate(parts) if index not in done}:
-            joined = b"".join(data for _, data in slow.values())
-            listed = [(_fields(part), len(data)) for part, data in slow.values()]
-            with suppress(GatewayError):
-                results, _ = await self.workers.run(self.owner, "bodies", joined, parts=listed, form=form, limit=limit)
-                done.update(zip(slow, (Body(**result) for result in results), strict=True))
-        return [done.get(index, Body("", cut=True)) for index in range(len(parts))]
+            if not data or (not part.is_html and len(data) <= _QUICK_TEXT_BYTES):
+                done[index] = jobs.body(part, data, form, limit) if data else Body("")
+                await pace()
+        rest = {index: (part, data, form, limit) for index, (part, data) in enumerate(parts) if index not in done}
+        done.update(zip(rest, await self.run_each(jobs.body, rest.values()), strict=True))
+        outcomes = (done[index] for index in range(len(parts)))
+        return [Body("", cut=True) if isinstance(outcome, GatewayError) else outcome for outcome in outcomes]
 
     async def conversation(self, texts: list[str], most: int, room: int) -> list[Page]:
-        """`conversation_pages` of cleaned texts, which hold no NUL."""
         if sum(map(len, texts)) <= _QUICK_CONVERSATION:
             return conversation_pages(texts, most, room)
-        joined = "\0".join(text[: most + 1] for text in texts).encode()
-        found, _ = await self.workers.run(self.owner, "conversation", joined, most=most, room=room)
-        return [Page(*page) for page in found]
+        return await self.run(conversation_pages, [text[: most + 1] for text in texts], most, room)
 
     async def decoded(self, part: Part, data: bytes) -> bytes:
-        if len(data) <= _QUICK_DECODE_BYTES or part.encoding in ("7bit", "8bit", "binary"):
+        if len(data) <= _QUICK_BYTES or part.encoding in ("7bit", "8bit", "binary"):
             return decode_transfer(data, part.encoding)
-        return (await self.workers.run(self.owner, "decoded", data, encoding=part.encoding))[1]
+        return await self.run(decode_transfer, data, part.encoding)
 
-    async def excerpt(self, part: Part, data: bytes, offset: int, length: int) -> tuple[Excerpt, bytes]:
+    async def excerpt(self, part: Part, data: bytes, offset: int, length: int) -> tuple[reading.Excerpt, bytes]:
         """A stretch of an attachment's text, or the bytes of its picture."""
-        result, picture = await self.workers.run(
-            self.owner, "excerpt", data, part=_fields(part), offset=offset, length=length
-        )
-        return Excerpt(**result), picture
+        return await self.run_on_file(jobs.excerpt, part, data, offset, length)
 
-    async def find(self, part: Part, data: bytes, term: str) -> Findings:
+    async def find(self, part: Part, data: bytes, term: str) -> reading.Findings:
         """Where `term` occurs in an attachment. A file that cannot be read is incomplete, not an error."""
         try:
-            result, _ = await self.workers.run(self.owner, "find", data, part=_fields(part), term=term)
+            return await self.run_on_file(reading.find, part, data, term)
         except GatewayError:
-            return Findings(complete=False)
-        return Findings([(where, snippet) for where, snippet in result["matches"]], result["complete"])
+            return reading.Findings(complete=False)
 
     async def invite(self, part: Part, data: bytes) -> dict[str, Any]:
-        result, _ = await self.workers.run(self.owner, "invite", data, part=_fields(part))
-        return dict(result)
+        return await self.run_on_file(jobs.invite, part, data)
 
     async def unwrap(self, part: Part, data: bytes) -> tuple[Body, list[tuple[Part, bytes]]]:
         """The body and the files inside winmail.dat or smime.p7m."""
-        result, joined = await self.workers.run(self.owner, "unwrap", data, part=_fields(part))
-        files, position = [], 0
-        for number, (name, content_type, charset, size) in enumerate(result["files"]):
-            inner = Part(
-                f"{part.section}/{number}", content_type, {"charset": charset}, "attachment", name, "binary", size
-            )
-            files.append((inner, joined[position : position + size]))
-            position += size
-        return Body(**result["body"]), files
+        body, files = await self.run_on_file(jobs.unwrap, part, data)
+        return body, [(_part_of(file, f"{part.section}/{number}"), file.data) for number, file in enumerate(files)]
+
+    async def compose(self, order: Order) -> Content:
+        if _is_short_note(order):
+            return await asyncio.to_thread(jobs.compose, order)
+        return await self.run(jobs.compose, order)
 
 
-def _quick_body(part: Part, data: bytes, form: Form) -> Body | None:
-    if len(data) > _QUICK_TEXT_BYTES:
-        return None
-    try:
-        return part_text(part, data, form, quick=True)
-    except NotQuick:
-        return None
+def _part_of(file: File, section: str) -> Part:
+    return Part(
+        section, file.content_type, {"charset": file.charset}, "attachment", file.name, "binary", len(file.data)
+    )
 
 
-def _fields(part: Part) -> dict[str, object]:
-    return {name: getattr(part, name) for name in ("section", "content_type", "params", "filename", "encoding")}
+def _is_short_note(order: Order) -> bool:
+    """Whether composing is sure to be quick, and parses no HTML."""
+    written = order.written or ""
+    drawn_on = [body for body in (order.draft, order.original and order.original.body) if body]
+    return (
+        order.form != "html"
+        and not any(body.html or len(body.text) > _QUICK_BYTES for body in drawn_on)
+        and len(written) <= _QUICK_NOTE
+        and sum(map(written.count, "|[")) <= _QUICK_MARKS
+        and sum(len(file.data) for file in order.files) <= _QUICK_BYTES
+    )

@@ -9,16 +9,18 @@ Rules:
 """
 
 import asyncio
-import json
 import sys
 from collections.abc import Hashable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
+from gateway.content.pages import conversation_pages
 from gateway.errors import Code, GatewayError
-from gateway.workers.worker import HARD_SECONDS, LENGTHS, MEMORY_MB
+from gateway.workers import jobs, wire
+from gateway.workers.wire import Job
+from gateway.workers.worker import HARD_SECONDS, MEMORY_MB
 
 _WORKERS_PER_LANE = 5
 _OWNER_SHARE = 2
@@ -27,7 +29,7 @@ _CHUNK = 256 * 1024
 _MAX_ANSWER_BYTES = 32 * 1024 * 1024
 _BOOT = "import sys; sys.path[:] = sys.argv[1:]; from gateway.workers.worker import main; main()"
 
-Answer = tuple[Any, bytes]
+T = TypeVar("T")
 
 
 class Workers:
@@ -35,10 +37,19 @@ class Workers:
         self._bodies = _Lane()
         self._documents = _Lane()
 
-    async def run(self, owner: Hashable, job: str, data: bytes, **arguments: object) -> Answer:
-        """Run a function of `gateway.workers.jobs` on `data`. Raises TOO_LARGE where it passes a limit."""
-        lane = self._bodies if job in ("bodies", "conversation") else self._documents
-        return await lane.run(owner, json.dumps([job, arguments]).encode(), data)
+    async def run(self, owner: Hashable, job: Job[T]) -> T:
+        """Raises TOO_LARGE where the job passes a limit."""
+        lane = self._bodies if job.function in (jobs.body, conversation_pages) else self._documents
+        return job.checked(await lane.run(owner, wire.encode_job(job)))
+
+    async def run_each(self, owner: Hashable, batch: list[Job[T]]) -> list[T | GatewayError]:
+        outcomes: list[T | GatewayError] = []
+        for job in batch:
+            try:
+                outcomes.append(await self.run(owner, job))
+            except GatewayError as error:
+                outcomes.append(error)
+        return outcomes
 
     async def close(self) -> None:
         await self._bodies.close()
@@ -54,14 +65,14 @@ class _Lane:
         self._burials: set[asyncio.Task[None]] = set()
         self._closed = False
 
-    async def run(self, owner: Hashable, request: bytes, data: bytes) -> Answer:
+    async def run(self, owner: Hashable, request: list[bytes]) -> object:
         share = self._shares.setdefault(owner, asyncio.Semaphore(_OWNER_SHARE))
         async with share, self._slots:
             process = self._take_idle() or await self._spawn()
             reusable = False
             try:
                 async with asyncio.timeout(HARD_SECONDS):
-                    answer, attached = await _exchange(process, request, data)
+                    answer = await _exchange(process, request)
                 reusable = answer["reusable"]
             except (OSError, EOFError, ValueError, RuntimeError):  # it ran out of time, or died
                 raise _too_large(f"reading it takes more than {HARD_SECONDS} s or {MEMORY_MB} MB") from None
@@ -74,7 +85,7 @@ class _Lane:
             raise _too_large(answer["too_large"])
         if "result" not in answer:
             raise GatewayError(Code.INTERNAL, "This content could not be parsed. Open it in a mail program.")
-        return answer["result"], attached
+        return answer["result"]
 
     async def close(self) -> None:
         self._closed = True
@@ -131,17 +142,13 @@ async def _bury(process: asyncio.subprocess.Process) -> None:
     await process.wait()
 
 
-async def _exchange(process: asyncio.subprocess.Process, request: bytes, data: bytes) -> tuple[dict[str, Any], bytes]:
+async def _exchange(process: asyncio.subprocess.Process, request: list[bytes]) -> Any:
     assert process.stdin and process.stdout
-    process.stdin.write(LENGTHS.pack(len(request), len(data)) + request)
-    for start in range(0, len(data), _CHUNK):
-        process.stdin.write(data[start : start + _CHUNK])
-        await process.stdin.drain()
-    answer_length, attached_length = LENGTHS.unpack(await process.stdout.readexactly(LENGTHS.size))
-    if answer_length > _MAX_ANSWER_BYTES or attached_length > len(data) + _MAX_ANSWER_BYTES:
-        raise ValueError("oversized answer")
-    answer = json.loads(await process.stdout.readexactly(answer_length))
-    return answer, await process.stdout.readexactly(attached_length)
+    for data in request:
+        for start in range(0, len(data), _CHUNK):
+            process.stdin.write(data[start : start + _CHUNK])
+            await process.stdin.drain()
+    return await wire.read_answer(process.stdout.readexactly, 2 * sum(map(len, request)) + _MAX_ANSWER_BYTES)
 
 
 def _import_path() -> list[str]:

@@ -1,22 +1,21 @@
 """A worker process: sets its own limits, then answers jobs from its standard input until that closes."""
 
-import json
 import os
+import pickle
 import resource
 import signal
-import struct
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from gateway.content import limits
 from gateway.content.limits import TooLarge
+from gateway.workers import wire
 
 HARD_SECONDS = 15
 MEMORY_MB = 512
-LENGTHS = struct.Struct("!II")
-"""Starts each request and answer: the length of its JSON, and of the bytes after that."""
 
 # Both come before the hard limit, so that a job can still answer with what it has.
 _SOFT_SECONDS = 12
@@ -31,16 +30,13 @@ def _reset_stall_timer() -> None:
 
 
 def main() -> None:
-    requests, answers = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
+    requests, answers = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # a library's print() must not land in an answer
     _limit_self()
-    while header := requests.read(LENGTHS.size):
-        request_length, data_length = LENGTHS.unpack(header)
-        job, arguments = json.loads(requests.read(request_length))
-        answer, attached = _answer(job, requests.read(data_length), arguments)
+    while requests.peek(1):
+        answer = _answer(pickle.load(requests))
         answer["reusable"] = not _interrupted and _megabytes_held() < _RETIRE_ABOVE_MB
-        encoded = json.dumps(answer, ensure_ascii=False).encode(errors="replace")
-        answers.writelines([LENGTHS.pack(len(encoded), len(attached)), encoded, attached])
+        answers.writelines(wire.encode_answer(answer))
         answers.flush()
 
 
@@ -66,22 +62,20 @@ def _interrupt(*_: object) -> None:
     raise TooLarge("reading it takes too long")
 
 
-def _answer(job: str, data: bytes, arguments: dict[str, Any]) -> tuple[dict[str, Any], bytes]:
-    from gateway.workers import jobs
-
+def _answer(job: Callable[[], object]) -> dict[str, Any]:
     try:
         signal.alarm(_SOFT_SECONDS)
         # Ends a worker that is stuck in C code after the server itself was killed.
         signal.setitimer(signal.ITIMER_VIRTUAL, 2 * HARD_SECONDS)
         _reset_stall_timer()
-        result, attached = getattr(jobs, job)(data, **arguments)
+        result = job()
     except TooLarge as error:
-        return {"too_large": str(error)}, b""
+        return {"too_large": str(error)}
     except (MemoryError, RecursionError):
-        return {"too_large": f"reading it takes more than {MEMORY_MB} MB, or it is nested too deeply"}, b""
+        return {"too_large": f"reading it takes more than {MEMORY_MB} MB, or it is nested too deeply"}
     except Exception:
-        return {}, b""
+        return {}
     finally:
         signal.alarm(0)
         signal.setitimer(signal.ITIMER_PROF, 0)
-    return {"result": result}, attached
+    return {"result": result}

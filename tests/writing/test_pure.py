@@ -8,9 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.content.compose import jobs
+from gateway.content.compose.composer import compose
 from gateway.content.compose.markup import from_markdown, sanitize
 from gateway.content.compose.mime import Attachment, Body, entity
+from gateway.content.compose.order import Order, Original
 from gateway.content.compose.replies import references, reply_subject
 from gateway.content.headers import Headers
 from gateway.smtp.submit import wire_pieces
@@ -83,14 +84,11 @@ def test_a_long_thread_keeps_its_root():
 
 
 def test_the_signature_stands_once_between_text_and_quote():
-    def compose(written, **more):
-        usual = {"form": "markdown", "signature": "Ann\n<Sales>", "quote": True, "forward": False, "files": []}
-        order = usual | {"original": None, "draft": None, "calendar_reply": ""} | more
-        return jobs.run(b"", "compose", written=written, **order)
-
-    shown, data = compose("Yes", original={"text": "Well?", "html": "", "headers": "From: b@x\r\n\r\n"})
-    assert shown["text"] == "Yes\n\n-- \nAnn\n<Sales>\n\nb@x wrote:\n> Well?" and b"&lt;Sales&gt;" in data
-    assert compose(shown["text"], draft={"text": shown["text"], "html": ""})[0]["text"] == shown["text"]
+    signature = "Ann\n<Sales>"
+    content = compose(Order("Yes", "markdown", signature, original=Original(b"From: b@x\r\n\r\n", Body("Well?"))))
+    text = content.shown.text
+    assert text == "Yes\n\n-- \nAnn\n<Sales>\n\nb@x wrote:\n> Well?" and b"&lt;Sales&gt;" in content.entity
+    assert compose(Order(text, "markdown", signature, draft=Body(text))).shown.text == text
 
 
 @given(text=st.text(), name=st.text(min_size=1, max_size=400), data=st.binary(), line=st.integers(0, 2000))

@@ -1,13 +1,13 @@
 """The answer to an invitation: an iTIP REPLY (RFC 5546, 3.2.3)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from icalendar import Calendar, Event, vCalAddress
 
 from gateway import __version__
 from gateway.address import Address, parse_address
+from gateway.content.compose.order import Rsvp
 
 _ANSWERS = {
     "accept": ("ACCEPTED", "Accepted", "has accepted"),
@@ -19,14 +19,6 @@ _COPIED = ("UID", "SEQUENCE", "RECURRENCE-ID", "ORGANIZER", "DTSTART", "DTEND", 
 
 class Unanswerable(Exception):
     """Says why, in our own words."""
-
-
-@dataclass(frozen=True, slots=True)
-class Rsvp:
-    organizer: Address
-    subject: str
-    sentence: str
-    calendar: str
 
 
 def answer_invitation(invitation: str, answer: str, own: Sequence[Address]) -> Rsvp:

@@ -16,12 +16,13 @@ from gateway.accounts.login import mailbox_key
 from gateway.address import Address
 from gateway.approved import Approved
 from gateway.content.compose.heading import with_bcc
+from gateway.content.compose.order import Content
 from gateway.errors import Code, GatewayError
 from gateway.mailbox.call import Call
 from gateway.mailbox.smtp_login import log_in_to_smtp
 from gateway.mailbox.writing import addressing, filing
 from gateway.mailbox.writing.files import Files, local_files
-from gateway.mailbox.writing.outgoing import Content, Plan, assemble, compose, new_message_id, plan, question
+from gateway.mailbox.writing.outgoing import Plan, assemble, compose, new_message_id, plan, question
 from gateway.mailbox.writing.request import Request
 from gateway.mailbox.writing.sources import is_from
 from gateway.policy import approval

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable
 
 from gateway.accounts.providers import provider_at
+from gateway.content.compose.order import Content
 from gateway.content.headers import Headers
 from gateway.errors import Code, GatewayError
 from gateway.imap import changes
@@ -14,7 +15,7 @@ from gateway.mailbox.call import Call
 from gateway.mailbox.opening import open_folder, visit
 from gateway.mailbox.reading.message import Message
 from gateway.mailbox.tidying.moving import erase, move
-from gateway.mailbox.writing.outgoing import Content, Plan
+from gateway.mailbox.writing.outgoing import Plan
 from gateway.mailbox.writing.request import Request
 from gateway.policy.ledger import Receipt
 

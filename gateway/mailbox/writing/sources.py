@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from gateway.accounts.login import address_of
 from gateway.address import Address
-from gateway.content.compose.mime import Attachment
+from gateway.content.compose.mime import Attachment, Body
 from gateway.content.headers import MAX_HEADER_BYTES, header_end
 from gateway.content.parts import Part
 from gateway.errors import Code, GatewayError
@@ -30,15 +30,15 @@ def is_from(draft: Message, sender: Address) -> bool:
     return all(address is not None and address.key == sender.key for address in named)
 
 
-async def text_and_html(call: Call, message: Message, *, whole: bool) -> dict[str, str]:
+async def text_and_html(call: Call, message: Message, *, whole: bool) -> Body:
     """A body that is too long is an error where it is needed `whole`, and is otherwise cut."""
     [text] = await bodies(call, [message], _MAX_CHARACTERS, "exact text")
     [html] = await html_bodies(call, [message], _MAX_CHARACTERS, "exact source")
     if not (message.root.truncated or any(body.cut or len(body.text) >= _MAX_CHARACTERS for body in (text, html))):
-        return {"text": text.text, "html": html.text}
+        return Body(text.text, html.text)
     if whole:
         raise _too_large()
-    return {"text": text.text[: _MAX_CHARACTERS // 20] + "\n[...]", "html": ""}
+    return Body(text.text[: _MAX_CHARACTERS // 20] + "\n[...]")
 
 
 async def attachments_of(call: Call, message: Message, parts: Sequence[Part]) -> list[Attachment]:

@@ -1,0 +1,107 @@
+"""How a job travels to a worker, and how its answer comes back.
+
+Rules:
+- A job is pickled: a worker may trust the server.
+- An answer is never unpickled, since a file may have taken its worker over. It is JSON of a bounded size, and is
+  checked against the return annotation of the job's function.
+- Bytes and long texts follow the JSON as they are, so they are neither escaped nor parsed.
+"""
+
+import dataclasses
+import json
+import pickle
+import struct
+from collections.abc import Awaitable, Callable, Mapping
+from datetime import date, time
+from enum import Enum
+from functools import cache, partial
+from types import SimpleNamespace
+from typing import Any, Generic, TypeVar, cast, get_type_hints
+
+T = TypeVar("T")
+
+_HEADER = struct.Struct("!II")  # the length of the JSON, and how many blobs follow it
+_LENGTH = struct.Struct("!I")
+_LONG_TEXT = 2048
+_MAX_JSON_BYTES = 4 << 20
+_MAX_BLOBS = 20_000
+_BYTES, _TEXT = "\0bytes", "\0text"
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Job(Generic[T]):
+    """A module-level function, and the call of it that a worker is to make."""
+
+    function: Callable[..., T]
+    call: Callable[[], T]
+
+    def checked(self, result: object) -> T:
+        """A worker's result as the type that the function declares. Raises ValueError if it is not one."""
+        return cast(T, _validator(self.function)(result))
+
+
+@cache
+def _validator(function: Callable[..., object]) -> Callable[[object], object]:
+    from pydantic import TypeAdapter  # which workers never need
+
+    return TypeAdapter(get_type_hints(function)["return"]).validate_python
+
+
+def encode_job(job: Job[Any]) -> list[bytes]:
+    """The pickle in chunks, in which large bytes are the caller's own objects and not copies."""
+    chunks: list[bytes] = []
+    pickle.dump(job.call, SimpleNamespace(write=chunks.append), pickle.HIGHEST_PROTOCOL)
+    return chunks
+
+
+def encode_answer(answer: object) -> list[bytes]:
+    blobs: list[bytes] = []
+    text = json.dumps(_plain(answer, blobs), ensure_ascii=False).encode(errors="replace")
+    lengths = b"".join(_LENGTH.pack(len(blob)) for blob in blobs)
+    return [_HEADER.pack(len(text), len(blobs)) + lengths + text, *blobs]
+
+
+async def read_answer(read_exactly: Callable[[int], Awaitable[bytes]], most_bytes: int) -> Any:
+    """Raises OverflowError for an answer that is too large, and ValueError for one that is malformed."""
+    text_length, count = _HEADER.unpack(await read_exactly(_HEADER.size))
+    if text_length > _MAX_JSON_BYTES or count > _MAX_BLOBS:
+        raise OverflowError
+    lengths = [length for (length,) in _LENGTH.iter_unpack(await read_exactly(count * _LENGTH.size))]
+    if sum(lengths) > most_bytes:
+        raise OverflowError
+    text = await read_exactly(text_length)
+    blobs = {index: await read_exactly(length) for index, length in enumerate(lengths)}
+    try:
+        return json.loads(text, object_hook=partial(_with_blob, blobs))
+    except (KeyError, TypeError, RecursionError):
+        raise ValueError("malformed answer") from None
+
+
+def _plain(value: object, blobs: list[bytes]) -> object:
+    """`value` as JSON can hold it. Its bytes and long texts are added to `blobs`, and named by their place there."""
+    match value:
+        case str() if len(value) > _LONG_TEXT:
+            blobs.append(value.encode(errors="replace"))
+            return {_TEXT: len(blobs) - 1}
+        case str() | int() | float() | None:
+            return value
+        case bytes() | bytearray() | memoryview():
+            blobs.append(bytes(value))
+            return {_BYTES: len(blobs) - 1}
+        case list() | tuple() | set() | frozenset():
+            return [_plain(item, blobs) for item in value]
+        case Mapping():
+            return {key: _plain(item, blobs) for key, item in value.items()}
+        case date() | time():
+            return value.isoformat()
+        case Enum():
+            return value.value
+    fields = dataclasses.fields(value)  # type: ignore[arg-type]  # anything else is a TypeError
+    return {field.name: _plain(getattr(value, field.name), blobs) for field in fields}
+
+
+def _with_blob(blobs: dict[int, bytes], fields: dict[str, Any]) -> object:
+    """Each blob is given out once, so that an answer cannot multiply itself."""
+    if _BYTES in fields:
+        return blobs.pop(fields[_BYTES])
+    return blobs.pop(fields[_TEXT]).decode() if _TEXT in fields else fields
