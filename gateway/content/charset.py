@@ -1,18 +1,22 @@
 """Bytes to text."""
 
+import codecs
 from functools import lru_cache
 
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16")
 # What mail programs mean by these labels, likeliest first. "ASCII" says nothing about 8-bit bytes.
 _MEANT: dict[str, tuple[str, ...]] = {
     "ascii": (),
-    "utf-8": ("utf-8", "cp1252"),
-    "iso8859-1": ("cp1252",),
-    "iso8859-9": ("cp1254",),
-    "tis-620": ("cp874",),
-    "shift_jis_2004": ("cp932",),
-    "iso2022_jp_2": ("iso2022_jp_2", "iso2022_jp_ext"),
-    "euc_kr": ("cp949",),
+    "iso8859-1": ("cp1252", *_UNICODE),
+    "iso8859-9": ("cp1254", *_UNICODE),
+    "tis-620": ("cp874", *_UNICODE),
+    "shift_jis_2004": ("cp932", *_UNICODE),
+    "iso2022_jp_2": ("iso2022_jp_2", "iso2022_jp_ext", *_UNICODE),
+    "euc_kr": ("cp949", *_UNICODE),
+    "utf-7": ("utf-7",),  # all of it is valid UTF-8, too
 }
+# Under these labels Windows writes characters that Python's codec lacks: its code page, and the bytes of one.
+_WINDOWS = {"utf-8": ("cp1252", 1), "big5hkscs": ("cp950", 2), "iso2022_jp_2": ("cp932", 2)}
 
 
 def decode(data: bytes, charset_hint: str | None = None) -> str:
@@ -25,12 +29,12 @@ def decode(data: bytes, charset_hint: str | None = None) -> str:
         data,
         max_bytes=max(1, len(data)),  # a long table may be ASCII until its last row
         encoding_era=chardet.EncodingEra.ALL if hints else chardet.EncodingEra.MODERN_WEB,
-        include_encodings=(*hints, "ascii", "utf-8", "utf-8-sig", "utf-16") if hints else None,
+        include_encodings=hints or None,
         no_match_encoding=likeliest,
         prefer_superset=True,
         compat_names=False,
     )
-    return data.decode(found["encoding"] or likeliest, "replace")
+    return data.decode(found["encoding"] or likeliest, "mail")
 
 
 @lru_cache(maxsize=128)
@@ -38,4 +42,24 @@ def _codecs(label: str) -> tuple[str, ...]:
     from chardet.registry import lookup_encoding
 
     name = lookup_encoding(label.strip("\"' "))
-    return _MEANT.get(name, (name,)) if name else ()
+    return _MEANT.get(name, (name, *_UNICODE)) if name else ()
+
+
+def _one_character(error: UnicodeError) -> tuple[str, int]:
+    """The codecs' error handler: reads the one character at which a codec stopped as Windows does, else as U+FFFD."""
+    assert isinstance(error, UnicodeDecodeError)
+    code_page, width = _WINDOWS.get(error.encoding, ("ascii", 0))
+    written = error.object[error.start : error.start + width]
+    character = (_shift_jis(written) if code_page == "cp932" else written).decode(code_page, "replace")
+    return (character, error.start + len(written)) if len(character) == 1 else ("\ufffd", error.end)
+
+
+def _shift_jis(jis: bytes) -> bytes:
+    """An ISO-2022-JP character's row and cell, as Shift JIS writes them."""
+    if len(jis) != 2 or min(jis) < 0x21 or max(jis) > 0x7E:
+        return b""
+    row, cell = jis
+    return bytes([(row + 1) // 2 + (112 if row < 95 else 176), cell + (31 + (cell > 95) if row % 2 else 126)])
+
+
+codecs.register_error("mail", _one_character)

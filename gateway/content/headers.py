@@ -9,11 +9,12 @@ Rules:
 
 import binascii
 import re
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime, quote
+from datetime import datetime
+from email.utils import quote
 from itertools import islice
 
 from gateway.content.charset import decode
+from gateway.content.dates import parse_date
 from gateway.content.transfer import decode_base64
 
 MAX_HEADER_BYTES = 256 * 1024
@@ -101,14 +102,8 @@ class Headers:
         return _people(value, _MAX_RECIPIENTS if is_list else _MAX_SENDERS)
 
     def date(self) -> datetime | None:
-        """The Date field, with its time zone (UTC where it names none)."""
-        try:
-            moment = parsedate_to_datetime(self.raw("date")[:100].decode("latin-1"))
-        except (ValueError, OverflowError, IndexError):
-            return None
-        if not 1900 < moment.year < 9999:
-            return None
-        return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+        """The Date field, or None if it does not name an instant. One without a known zone does not."""
+        return parse_date(self.raw("date")[:100].decode("latin-1"))
 
     def message_ids(self, name: str) -> list[str]:
         """The identifiers in a field, with their angle brackets. Each is printable ASCII without spaces."""

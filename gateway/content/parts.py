@@ -34,7 +34,12 @@ _USUAL_NAMES = {
     "text/rfc822-headers": "headers.txt",
     "application/ms-tnef": "winmail.dat",
 }
+# Sizes, in bytes as sent
 _LARGEST_LOGO = 50_000
+_PHOTO_AMONG_TEXT = 400_000
+_BLANK = 4  # line ends
+_FEW_WORDS = 200  # "Sent from my iPhone", and the names of the pictures
+_FEW_TAGS = 6000  # Outlook wraps an empty mail in some 3,000
 
 
 @dataclass(slots=True, eq=False)
@@ -103,12 +108,9 @@ def has_attachments(root: Part) -> bool:
     return any(paper_clips(root))
 
 
-def paper_clips(part: Part, *, related: bool = False) -> Iterator[Part]:
+def paper_clips(root: Part) -> Iterator[Part]:
     """What a person would call attached: logos, signatures and an invitation's own data don't count."""
-    for child in part.children:
-        yield from paper_clips(child, related=related or part.content_type == "multipart/related")
-    if not part.is_multipart and _is_file(part, related):
-        yield part
+    return _files(root, _smallest_photo(root), related=False)
 
 
 def calendar_part(root: Part) -> Part | None:
@@ -148,12 +150,31 @@ def _body_parts(part: Part, html: bool) -> list[Part]:
     return [leaf for parts in found for leaf in parts]
 
 
-def _is_file(part: Part, related: bool) -> bool:
+def _smallest_photo(root: Part) -> int:
+    """From what size a picture inside the body is what was sent, not its decoration. The less text, the smaller."""
+    texts = [part for part in leaves(root) if _is_body_text(part)]
+    plain = [part.size for part in texts if not part.is_html]
+    html = sum(part.size for part in texts if part.is_html)
+    if sum(plain) > _FEW_WORDS or html > (_FEW_TAGS if plain else _FEW_TAGS // 4):
+        return _PHOTO_AMONG_TEXT
+    return _LARGEST_LOGO if sum(plain or [html]) > _BLANK else 0
+
+
+def _files(part: Part, smallest_photo: int, related: bool) -> Iterator[Part]:
+    for child in part.children:
+        yield from _files(child, smallest_photo, related or part.content_type == "multipart/related")
+    if not part.is_multipart and _is_file(part, smallest_photo, related):
+        yield part
+
+
+def _is_file(part: Part, smallest_photo: int, related: bool) -> bool:
     kind = part.content_type
     if _is_body_text(part) or kind in _SIGNATURE_TYPES or kind in _OTHER_RENDERINGS or kind in _PKCS7_TYPES:
         return False
     if part.disposition == "attachment":
         return True
     if kind.startswith("image/"):
-        return not (related or (part.content_id and part.size < _LARGEST_LOGO))
+        if related:
+            return part.size >= smallest_photo
+        return not part.content_id or part.size >= min(smallest_photo, _LARGEST_LOGO)
     return bool(part.filename) or not kind.startswith("text/")

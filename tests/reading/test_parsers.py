@@ -24,6 +24,8 @@ from tests.reading.files import mail, multipart
 TEXT, HTML = "Content-Type: text/plain\r\n\r\nHi", "Content-Type: text/html\r\n\r\n<p>Hi"
 LOGO = "Content-Type: image/png; name=logo.png\r\n\r\nx"
 
+PHOTO = "Content-Type: image/jpeg; name=IMG_1.jpeg\r\n\r\n" + "x" * 60_000
+
 
 def soup(*pieces):
     return st.lists(st.sampled_from(pieces) | st.binary(max_size=3), max_size=40).map(b"".join)
@@ -45,11 +47,63 @@ def soup(*pieces):
         ("朱镕基", "gbk", "gb2312"),
         ("髙橋①", "cp932", "Shift_JIS"),
         ("1 +AOQ- 2", "ascii", ""),
+        ("verzögert", "utf-7", "unicode-1-1-utf-7"),
+        ("金額 €500", "cp950", "big5"),
+        ("„Gruß“", "cp1252", "latin1"),
+        ("Hello there", "ascii", "utf-16"),
         pytest.param("a;b\n" * 100_000 + "Grüße", "utf-8", "utf-8", id="ascii until the end"),
     ],
 )
 def test_charsets(text, written_in, label):
     assert decode(text.encode(written_in), label) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "label"),
+    [
+        ("Grüße aus Köln", "utf-8"),
+        ("会議です", "shift_jis"),
+        ("会議です", "iso-2022-jp"),
+        ("金額", "big5"),
+        ("안녕", "euc-kr"),
+    ],
+)
+@pytest.mark.parametrize("stray", [b"\xe9", b"\x81", b"\xff"])
+def test_one_stray_byte_costs_one_character(text, label, stray):
+    before, _, after = decode(b"%b %b %b" % (text.encode(label), stray, text.encode(label)), label).rpartition(
+        " " + text
+    )
+    assert (before[:-1], after) == (text + " ", "")
+
+
+def test_iso_2022_jp_has_the_characters_that_windows_adds():
+    assert decode(b"\x1b$B-!-j|b66\x1b(B", "iso-2022-jp") == "①㈱髙橋"
+
+
+@pytest.mark.parametrize(
+    ("written", "instant"),
+    [
+        ("Tue, 7 Oct 2025 09:00:00 +0200 (CEST)", "09:00:00+02:00"),
+        ("Tue, 7 Oct 2025 09:00:00 CEST", "09:00:00+02:00"),
+        ("7 Oct 25 9:00 jst", "09:00:00+09:00"),
+        ("Tue, 7 Oct 2025 09:00:00 -0000", "09:00:00+00:00"),
+        ("Tue, 7 Oct 2025 09:00:00 -0330", "09:00:00-03:30"),
+        ("Tue, 7 Oct 2025 09:00:00 +05:30", "09:00:00+05:30"),
+        ("Tue, 7 Oct 2025 09:00:00 GMT+2", "09:00:00+02:00"),
+        ("Tue, 7 Oct 2025 09:00:00 -700", "09:00:00-07:00"),
+        ("Tue, 7 Oct 2025 09:00:00 MET DST", "09:00:00+02:00"),
+        ("Tue, 7 Oct 2025 9:00:00 PM -0400", "21:00:00-04:00"),
+        ("Tue Oct 7 09:00:00 EDT 2025", "09:00:00-04:00"),
+        ("Tue Oct 7 09:00:00 2025 +0200", "09:00:00+02:00"),
+        ("Tue, 7 Oct 2025 09:00:00", None),
+        ("Tue, 7 Oct 2025 09:00:00 IST", None),
+        ("Tue, 7 Oct 2025 09:00:00 +9900", None),
+        ("Tue, 7 Oct 2025 09:00:00 GMT Daylight Time", None),
+    ],
+)
+def test_a_zone_is_never_made_up(written, instant):
+    date = Headers(f"Date: {written}".encode()).date()
+    assert (date and date.isoformat()) == (instant and f"2025-10-07T{instant}")
 
 
 @pytest.mark.parametrize(
@@ -99,6 +153,10 @@ def test_file_names(value, name):
     [
         (multipart("alternative", TEXT, HTML, "Content-Type: text/calendar\r\n\r\nx"), False),
         (multipart("related", HTML, LOGO), False),
+        pytest.param(multipart("related", HTML, PHOTO), True, id="a photo with a word"),
+        pytest.param(multipart("related", HTML + "word " * 2000, PHOTO), False, id="a banner"),
+        pytest.param(multipart("related", HTML + "word " * 2000, PHOTO + "x" * 400_000), True, id="a large photo"),
+        (multipart("alternative", "\r\n", multipart("related", HTML, LOGO, boundary="in")), True),
         (multipart("signed", TEXT, "Content-Type: application/pgp-signature; name=s.asc\r\n\r\nx"), False),
         (multipart("mixed", TEXT, LOGO), True),
         (multipart("mixed", TEXT, "Content-Disposition: attachment\r\n\r\nx"), True),

@@ -1,0 +1,59 @@
+"""The Date field. A zone is never made up: a date whose zone is missing, unknown or ambiguous names no instant."""
+
+import re
+from datetime import datetime, timedelta, timezone
+from email.utils import parsedate_to_datetime
+
+# Hours east of UTC. RFC 5322 settles the American names. IST, AST and the like each name several zones.
+_ZONES = {
+    name: hours
+    for hours, names in {
+        -10: "HST",
+        -9: "AKST",
+        -8: "PST AKDT",
+        -7: "MST PDT",
+        -6: "CST MDT",
+        -5: "EST CDT",
+        -4: "EDT",
+        -3: "BRT",
+        0: "UT UTC GMT Z WET",
+        1: "CET MET MEZ BST WEST WAT",
+        2: "CEST MEST MESZ EET SAST",
+        3: "EEST MSK EAT",
+        7: "WIB",
+        8: "HKT SGT AWST",
+        9: "JST KST",
+        9.5: "ACST",
+        10: "AEST",
+        10.5: "ACDT",
+        11: "AEDT",
+        12: "NZST",
+        13: "NZDT",
+    }.items()
+    for name in names.split()
+}
+_TIME_AND_ZONE = re.compile(
+    r"""(?<![\d:+-])(?P<time>\d\d?[:.]\d\d?(?:[:.]\d\d?)?)(?:\.\d+)?\s*(?P<half>[AP]M\b)?
+    (?P<year>\s+\d{4}\b)?\s*
+    (?:(?:GMT|UTC?)?\s*(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>[0-5]\d)?(?![\d:])
+      |[("]?(?P<name>[A-Z]{1,5})\b(?P<summer>\ DST)?(?!\s*[-+]|\ (?:STANDARD|DAYLIGHT)))""",
+    re.VERBOSE,
+)
+
+
+def parse_date(value: str) -> datetime | None:
+    found = _TIME_AND_ZONE.search(value.upper())
+    if not found or (found["name"] and found["name"] not in _ZONES):
+        return None
+    if found["name"]:
+        offset = timedelta(hours=_ZONES[found["name"]] + bool(found["summer"]))
+    else:
+        offset = timedelta(hours=int(found["hours"]), minutes=int(found["minutes"] or 0)) * int(f"{found['sign']}1")
+    year = found["year"] or "".join(re.findall(r"^ +\d{4}\b", value[found.end() :]))  # as asctime and `date` put it
+    try:
+        moment = parsedate_to_datetime(f"{value[: found.start()]} {found['time']}{year}")
+        if found["half"] and moment.hour <= 12:
+            moment = moment.replace(hour=moment.hour % 12 + 12 * (found["half"] == "PM"))
+        return moment.replace(tzinfo=timezone(offset)) if 1900 < moment.year < 9999 else None
+    except (ValueError, OverflowError, IndexError):
+        return None
