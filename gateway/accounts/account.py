@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from gateway.accounts.entry import Entry
-from gateway.accounts.login import Credentials, Login, address_of
+from gateway.accounts.login import Credentials, Login, Proof, address_of
 from gateway.accounts.oauth.app import OAuthApp, default_token_file
 from gateway.accounts.oauth.tokens import Tokens
 from gateway.accounts.providers import over_provider
@@ -30,7 +30,9 @@ class Account:
         if isinstance(credentials, Tokens):
             credentials = Credentials(self.user, await credentials.current(), oauth=True)
         for_smtp = self.smtp_credentials or credentials
-        return Login(self.id, True, credentials, self.imap, for_smtp, self.smtp, self.sender, self.signature)
+        return Login(
+            self.id, Proof.CONFIGURED, credentials, self.imap, for_smtp, self.smtp, self.sender, self.signature
+        )
 
 
 def environment_account(settings: Settings) -> Account | None:

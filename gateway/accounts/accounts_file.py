@@ -50,7 +50,7 @@ def load_accounts_file(source: str) -> AccountsFile:
 
 def exposure(path: Path, mode: int) -> str:
     """What to do about a file of secrets with this mode, or ''."""
-    if mode & 0o077 and os.name == "posix":  # Windows has no such bits
+    if mode & 0o077:
         return f"{path} holds secrets, and other users can open it. Run: chmod 600 {shlex.quote(str(path))}"
     return ""
 

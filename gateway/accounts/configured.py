@@ -37,10 +37,6 @@ class Accounts:
         """The default account comes first."""
         return tuple(account.id for account in self)
 
-    def user(self, account: str | None) -> str:
-        """The login name of an account, without touching its secret."""
-        return self.find(account).user
-
     async def login(self, account: str | None) -> Login:
         return await self.find(account).login()
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TypeVar
 
-from gateway.accounts.login import Credentials, Login, address_of
+from gateway.accounts.login import Credentials, Login, Proof, address_of
 from gateway.accounts.providers import over_provider
 from gateway.address import parse_address
 from gateway.errors import Code, GatewayError
@@ -39,7 +39,7 @@ def header_login(headers: Mapping[str, str], settings: Settings) -> Login:
         raise GatewayError(Code.INVALID_ARGUMENT, "No IMAP server is known for this login. Set X-Mail-Imap-Host.")
     return Login(
         account=user,
-        configured=False,
+        proof=Proof.HEADERS,
         credentials=credentials,
         imap=imap,
         smtp_credentials=credentials,

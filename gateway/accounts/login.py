@@ -1,11 +1,19 @@
 """One mailbox, and what opens it."""
 
 from dataclasses import dataclass
+from enum import StrEnum, auto
 
 from gateway.address import Address, parse_address
 from gateway.errors import Code, GatewayError
 from gateway.secret import Secret
 from gateway.settings.endpoint import Endpoint
+
+
+class Proof(StrEnum):
+    """How a caller shows that a mailbox is theirs."""
+
+    HEADERS = auto()  # each request brings the mail login
+    CONFIGURED = auto()  # the admin stored the login; the caller is on stdio, or has the bearer token
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +32,7 @@ class Credentials:
 @dataclass(frozen=True, slots=True)
 class Login:
     account: str  # the id of a configured account; else the user
-    configured: bool  # from the environment or the accounts file, not from headers
+    proof: Proof
     credentials: Credentials
     imap: Endpoint
     smtp_credentials: Credentials
@@ -32,20 +40,37 @@ class Login:
     sender: Address | None
     signature: str = ""
 
+    @property
+    def imap_key(self) -> str:
+        """Identifies the mailbox, for rates, session limits and workers."""
+        return mailbox_key(self.imap, self.credentials)
+
+    @property
+    def smtp_key(self) -> str:
+        """Identifies the SMTP account, for the rate of sends and the send ledger."""
+        return mailbox_key(self.require_smtp(), self.smtp_credentials)
+
     def require_smtp(self) -> Endpoint:
         if self.smtp is None:
-            where = "SMTP_HOST (smtp_host in an accounts file)" if self.configured else "the X-Mail-Smtp-Host header"
+            where = (
+                "the X-Mail-Smtp-Host header"
+                if self.proof is Proof.HEADERS
+                else "SMTP_HOST (smtp_host in an accounts file)"
+            )
             raise GatewayError(Code.INVALID_ARGUMENT, f"No SMTP server is known for this login. Set {where}.")
         return self.smtp
 
     def require_sender(self) -> Address:
         if self.sender is None:
-            where = "MAIL_FROM" if self.configured else "the X-Mail-From header"
+            where = "the X-Mail-From header" if self.proof is Proof.HEADERS else "MAIL_FROM"
             raise GatewayError(Code.INVALID_ARGUMENT, f"The login is not an address. Set {where} to write mail.")
         return self.sender
 
     def redact(self, text: str, arguments: str) -> str:
-        """Servers repeat what they were given, so blanking a word of the call's `arguments` would confirm a guess."""
+        """Blank this login's secrets in a server's words, except a secret that stands in the call's `arguments`.
+
+        Servers repeat what they were given, so blanking that one would confirm a guess.
+        """
         for secret in (self.credentials.secret, self.smtp_credentials.secret):
             if secret.value not in arguments:
                 text = secret.redact(text)
@@ -61,5 +86,5 @@ def address_of(user: str) -> Address | None:
 
 
 def mailbox_key(endpoint: Endpoint, credentials: Credentials) -> str:
-    """What rates, the send ledger and status are kept by. The port is left out: 993 and 143 are one mailbox."""
+    """Identifies one user on one server. The port is left out: 993 and 143 are one mailbox."""
     return f"{endpoint.host} {credentials.user.casefold()}"

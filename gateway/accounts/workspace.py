@@ -84,6 +84,12 @@ class Workspace:
         raise GatewayError(Code.TOO_LARGE, f"The file is over the {limit:,} bytes left for attachments. Leave it out.")
 
 
+def require_workspace(workspace: Workspace | None) -> Workspace:
+    if workspace is None:
+        raise GatewayError(Code.NOT_ALLOWED, "Files need --workspace, and a login that the admin configured.")
+    return workspace
+
+
 def _safe_name(name: str) -> tuple[str, str]:
     """The stem and extension of a name that is one visible file, and that no shell reads as an option or a command."""
     last = unicodedata.normalize("NFC", re.split(r"[/\\]", name[-_MAX_PATH:])[-1])

@@ -36,21 +36,21 @@ def _serve_stdio(settings: Settings) -> None:
         raise ConfigError("--stdio has no headers, so it needs a login: MAIL_USER and MAIL_PASSWORD, or --accounts.")
     import uvloop
 
-    from gateway.front.services import Services
+    from gateway.cli.services import build_services
     from gateway.front.stdio import serve_stdio
 
     _calm_the_collector()
-    uvloop.run(serve_stdio(Services(settings)))
+    uvloop.run(serve_stdio(build_services(settings)))
 
 
 def _serve_http(settings: Settings) -> None:
     if settings.has_configured_login and not settings.environment.auth_token:
         settings = _with_own_token(settings)
+    from gateway.cli.services import build_services
     from gateway.front.listener import serve_http
-    from gateway.front.services import Services
 
     _calm_the_collector()
-    serve_http(Services(settings))
+    serve_http(build_services(settings), build_services)
 
 
 def _calm_the_collector() -> None:

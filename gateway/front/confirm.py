@@ -21,7 +21,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
 from gateway.errors import Code, GatewayError
-from gateway.mailbox.call import Ask
+from gateway.mailbox.writing.deliver import Ask
 from gateway.settings.model import Settings
 from gateway.tools.framing import Result
 

@@ -1,41 +1,52 @@
-"""Runs one tool call: its login, its deadline, its one retry, and the closing of its session."""
+"""Runs one call: checks its arguments, gives it a deadline and a session, retries a read once, and records it."""
 
 import asyncio
+import logging
 import random
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from gateway.accounts.principal import Principal
+from gateway.arguments import parse_arguments
 from gateway.errors import Cause, Code, GatewayError
-from gateway.front.caller import Caller
-from gateway.front.recording import recorded
+from gateway.front.confirm import Unanswered
 from gateway.front.services import Services
-from gateway.mailbox.call import Ask, Call
+from gateway.mailbox.mailbox import Mailbox
+from gateway.mailbox.writing.deliver import Ask
 from gateway.monitoring.audit import Record
-from gateway.tools.arguments import parse_arguments
+from gateway.monitoring.logs import request_id
+from gateway.policy.rates import Quota
+from gateway.sessions.call_session import CallSession, Deadline
 from gateway.tools.catalog import TOOLS, why_withheld
 from gateway.tools.framing import Result
+from gateway.tools.tool import Call, Offer
+from gateway.workers.parser import Parser
 
 T = TypeVar("T")
+Job = Callable[[Call], Awaitable[T]]
+log = logging.getLogger(__name__)
 
 _WORTH_A_RETRY = (Cause.DROPPED, Cause.PORT_REFUSED, Cause.UNREACHABLE)
 _BACKOFF_SECONDS = 0.2, 0.4
+_MAX_RECORDED_USER = 320
 _MAX_RECORDED_FOLDER = 200
 _MAX_QUOTED = 20_000
 
 
-async def call_tool(services: Services, caller: Caller, name: str, given: dict[str, Any], ask: Ask | None) -> Result:
-    """Raises GatewayError, with the caller's secret removed from whatever it quotes."""
-    with recorded(services, caller, name if name in TOOLS else "unknown") as record:
+async def call_tool(
+    services: Services, principal: Principal, name: str, given: dict[str, Any], ask: Ask | None
+) -> Result:
+    """Run a tool. Raises GatewayError, with the caller's secret removed from whatever it quotes."""
+    with _recorded(services, principal, name if name in TOOLS else "unknown") as record:
         given = dict(given)
         account = given.pop("account", None)
-        account = None if account is None else str(account)
-        offer = caller.offer(services, account)
-        if caller.configured:
-            record.user = services.accounts.user(account)
+        principal = principal.for_account(None if account is None else str(account))
+        record.user = principal.user[:_MAX_RECORDED_USER]
         if name not in TOOLS:
             raise GatewayError(Code.INVALID_ARGUMENT, "There is no such tool. List the tools for their names.")
         tool = TOOLS[name]
-        if reason := why_withheld(tool, offer):
+        if reason := why_withheld(tool, Offer.to(principal)):
             raise GatewayError(Code.NOT_ALLOWED, reason)
         arguments = parse_arguments(tool.arguments, given)
         record.action = getattr(arguments, "action", "")
@@ -50,62 +61,84 @@ async def call_tool(services: Services, caller: Caller, name: str, given: dict[s
                     error.quoted = call.login.redact(error.quoted, repr(given))
                 raise
 
-        return await _run(services, caller, account, job, record, arguments.writes, ask)
+        return await _run(services, principal, job, record, writes=arguments.writes, ask=ask)
 
 
-async def run_call(services: Services, caller: Caller, account: str | None, job: Callable[[Call], Awaitable[T]]) -> T:
-    """Runs a reading job for the status resource, as a call like any other."""
-    with recorded(services, caller, "status") as record:
-        return await _run(services, caller, account, job, record, writes=False, ask=None)
+async def run_job(services: Services, principal: Principal, name: str, job: Job[T], *, writes: bool = False) -> T:
+    """Run work that is no tool, such as the status resource, as a call like any other. The logs call it `name`."""
+    with _recorded(services, principal, name) as record:
+        return await _run(services, principal, job, record, writes=writes, ask=None)
 
 
 async def _run(
-    services: Services,
-    caller: Caller,
-    account: str | None,
-    job: Callable[[Call], Awaitable[T]],
-    record: Record,
-    writes: bool,
-    ask: Ask | None,
+    services: Services, principal: Principal, job: Job[T], record: Record, *, writes: bool, ask: Ask | None
 ) -> T:
-    seconds = services.settings.call_timeout
-    deadline = asyncio.get_running_loop().time() + seconds
+    settings = services.settings
+    deadline = Deadline.after(settings.call_timeout)
+    retries = 0 if writes else 1
     try:
-        async with asyncio.timeout_at(deadline):
-            login = await caller.login(services, account)
-            record.user, record.server = login.credentials.user, str(login.imap)
-            rights = services.rules.rights(login.credentials.user)
-            call = Call(
-                services,
-                login,
-                rights,
-                deadline=deadline,
-                writes=writes,
-                caller_address=caller.address,
-                ask=ask,
-                record=record,
-            )
-            return await _with_retry(call, job)
+        async with asyncio.timeout_at(deadline.at):
+            login, rights = await principal.login(), principal.rights
+            record.server = str(login.imap)
+            quota = Quota(services.rates, login.imap_key, rights)
+            parser = Parser(services.workers, login.imap_key)
+            while True:
+                session = CallSession(
+                    services.sessions,
+                    login,
+                    quota,
+                    deadline,
+                    services.detached,
+                    caller_address=principal.address,
+                    writes=writes,
+                )
+                mailbox = Mailbox(session, parser, settings.max_message_bytes)
+                try:
+                    async with session:
+                        return await job(
+                            Call(principal, login, rights, settings, session, mailbox, services.submission, record, ask)
+                        )
+                except GatewayError as error:
+                    if not retries or error.cause not in _WORTH_A_RETRY:
+                        raise
+                if not session.reused:  # a kept session that had died costs neither the retry nor a wait
+                    retries -= 1
+                    await asyncio.sleep(random.uniform(*_BACKOFF_SECONDS))
     except TimeoutError:
         advice = "The change may or may not have been made: look before repeating it." if writes else "Ask for less."
-        raise GatewayError(Code.TIMEOUT, f"The call took over {seconds:g} seconds. {advice}") from None
+        raise GatewayError(Code.TIMEOUT, f"The call took over {deadline.seconds:g} seconds. {advice}") from None
 
 
-async def _with_retry(call: Call, job: Callable[[Call], Awaitable[T]]) -> T:
-    retries = 0 if call.writes else 1
-    while True:
-        reusable = False
-        try:
-            result = await job(call)
-            reusable = True
-            return result
-        except GatewayError as error:
-            reusable = error.code not in (Code.TIMEOUT, Code.CONNECTION_FAILED, Code.SERVER_BUSY)
-            if not retries or error.cause not in _WORTH_A_RETRY:
-                raise
-            was_kept = call.on_reused_session
-        finally:
-            call.close(reusable=reusable)
-        if not was_kept:  # a kept session that had died costs neither the retry nor a wait
-            retries -= 1
-            await asyncio.sleep(random.uniform(*_BACKOFF_SECONDS))
+@contextmanager
+def _recorded(services: Services, principal: Principal, tool: str) -> Iterator[Record]:
+    """Leave one log line, one audit line and one count for a call, however it ends.
+
+    `tool` becomes a metric's label, so it must not be the caller's own text.
+    """
+    record = Record(tool, principal.user[:_MAX_RECORDED_USER], principal.address)
+    request_id.set(record.request_id)  # each request has a task, and so a context, of its own
+    answered: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+    services.running.add(answered)
+    services.metrics.call_started()
+    try:
+        yield record
+    except BaseException as error:
+        outcome = _outcome(error)
+        raise
+    else:
+        outcome = "ok"
+    finally:
+        services.running.discard(answered)
+        answered.set_result(None)
+        services.metrics.call_ended(tool, outcome, record.seconds)
+        services.audit.answered(record, outcome)
+        fields = {"tool": tool, "outcome": outcome, "duration_ms": round(record.seconds * 1000)}
+        log.info("Call", extra={"fields": fields})
+
+
+def _outcome(error: BaseException) -> str:
+    if isinstance(error, Unanswered):
+        return "asked"
+    if isinstance(error, GatewayError):
+        return error.code
+    return "cancelled" if isinstance(error, asyncio.CancelledError) else Code.INTERNAL

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
@@ -15,8 +16,8 @@ from starlette.types import Message, Receive, Scope, Send
 
 from gateway.accounts.header_login import HOW_TO_LOG_IN
 from gateway.errors import Code, GatewayError
-from gateway.front.caller import identify
-from gateway.front.server import CALLER, LOGIN_REJECTED, build_server
+from gateway.front.authentication import authenticate
+from gateway.front.server import LOGIN_REJECTED, PRINCIPAL, build_server
 from gateway.front.services import Services
 from gateway.monitoring.logs import flush_logs
 from gateway.settings.model import MEGABYTE, Settings
@@ -26,6 +27,9 @@ log = logging.getLogger(__name__)
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
 _CHALLENGE = 'Bearer realm="mail-gateway"'
 _LARGE_BODIES_AT_ONCE = 8
+# Inside a JSON string the quotes would be escaped, so no mail can spell this.
+_REJECTION = re.compile(rb'"error": ?\{"code": ?%d\b' % LOGIN_REJECTED)
+_MAX_REJECTION = 4096
 
 
 def create_app(services: Services) -> FastAPI:
@@ -45,7 +49,7 @@ def create_app(services: Services) -> FastAPI:
             await services.close()
         flush_logs()
 
-    endpoint = _McpEndpoint(manager, settings)
+    endpoint = _McpEndpoint(manager, services)
     app = FastAPI(lifespan=lifespan, openapi_url=None, routes=[Route("/mcp", endpoint), Route("/mcp/", endpoint)])
 
     @app.get("/health")
@@ -71,17 +75,17 @@ def create_app(services: Services) -> FastAPI:
 
 
 class _McpEndpoint:
-    """Captures the caller for the MCP handlers, and turns a rejected login into 401."""
+    """Finds the principal for the MCP handlers, and turns a rejected login into 401."""
 
-    def __init__(self, manager: StreamableHTTPSessionManager, settings: Settings) -> None:
+    def __init__(self, manager: StreamableHTTPSessionManager, services: Services) -> None:
         self._manager = manager
-        self._settings = settings
+        self._services = services
         self._large_bodies = asyncio.Semaphore(_LARGE_BODIES_AT_ONCE)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         address = scope["client"][0] if scope["client"] else ""
         try:
-            caller = identify(scope["headers"], self._settings, address)
+            principal = await authenticate(self._services, scope["headers"], address)
         except GatewayError as error:
             log.info("Request refused", extra={"fields": {"outcome": error.code, "address": address}})
             await _refusal(error)(scope, receive, send)
@@ -100,14 +104,27 @@ class _McpEndpoint:
                 await turn.enter_async_context(self._large_bodies)
             return message
 
-        async def send_with_status(message: Message) -> None:
-            if message["type"] == "http.response.start" and caller.rejected:
-                challenge = (b"www-authenticate", _CHALLENGE.encode())
-                message = {**message, "status": 401, "headers": [*message["headers"], challenge]}
-            await send(message)
-
         async with AsyncExitStack() as turn:
-            await self._manager.handle_request({**scope, CALLER: caller}, receive_in_turn, send_with_status)
+            await self._manager.handle_request({**scope, PRINCIPAL: principal}, receive_in_turn, _with_401(send))
+
+
+def _with_401(send: Send) -> Send:
+    """Wrap `send` so that the JSON-RPC error for a rejected login goes out as HTTP 401. The SDK would say 200."""
+    held: list[Message] = []
+
+    async def send_with_status(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            held.append(message)
+            return
+        if held:
+            start = held.pop()
+            if _REJECTION.search(message.get("body", b""), 0, _MAX_REJECTION):
+                challenge = (b"www-authenticate", _CHALLENGE.encode())
+                start = {**start, "status": 401, "headers": [*start["headers"], challenge]}
+            await send(start)
+        await send(message)
+
+    return send_with_status
 
 
 def _refusal(error: GatewayError) -> Response:

@@ -8,7 +8,7 @@ import signal
 import socket
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
@@ -26,7 +26,7 @@ from gateway.front.services import Services
 from gateway.front.signals import on_signal, reload_rules
 from gateway.monitoring.logs import configure_logs
 from gateway.monitoring.metrics import PrometheusMetrics
-from gateway.policy.rights import Rules
+from gateway.policy.rules import Rules
 from gateway.settings.model import Settings
 from gateway.settings.values import Listen
 
@@ -44,7 +44,8 @@ def _listen(address: Listen) -> socket.socket:
     return sock
 
 
-def serve_http(services: Services) -> None:
+def serve_http(services: Services, build: Callable[..., Services]) -> None:
+    """Serve until stopped. With --workers, each process calls `build` for services of its own."""
     settings = services.settings
     hide_environment(settings)
     # uvicorn raises SIGTERM again once it has shut down cleanly. That is a success, not a death by signal.
@@ -58,7 +59,7 @@ def serve_http(services: Services) -> None:
         return
     with _metrics_of_workers(settings):
         # A worker gets its settings and rules pickled through a pipe: no secret passes through a file or argv.
-        config = _config(settings, partial(_worker_app, settings, services.rules))
+        config = _config(settings, partial(_worker_app, build, settings, services.rules))
         _Supervisor(config, [_announced(settings)], services.rules).run()
 
 
@@ -102,17 +103,17 @@ def _app(services: Services) -> FastAPI:
             drains.append(asyncio.create_task(services.drain()))
             drains[0].add_done_callback(lambda _: stop_listening(signal.SIGTERM, None))
 
-    on_signal("SIGTERM", drain)
+    on_signal(signal.SIGTERM, drain)
     settings = services.settings
     if settings.policy or settings.workers > 1 or not sys.stderr.isatty():  # else closing the terminal ends it
-        on_signal("SIGHUP", partial(reload_rules, services.rules))
+        on_signal(signal.SIGHUP, partial(reload_rules, services.rules))
     return create_app(services)
 
 
-def _worker_app(settings: Settings, rules: Rules) -> FastAPI:
+def _worker_app(build: Callable[..., Services], settings: Settings, rules: Rules) -> FastAPI:
     configure_logs(settings.log_level, settings.log_format)
     hide_environment(settings)
-    app = _app(Services(settings, rules=rules))
+    app = _app(build(settings, rules=rules))
     log.info("Worker ready", extra={"fields": {"pid": os.getpid()}})
     return app
 

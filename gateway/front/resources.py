@@ -6,9 +6,9 @@ from typing import Any
 from mcp import types
 
 from gateway import __version__
+from gateway.accounts.principal import Principal
 from gateway.errors import Code, GatewayError
-from gateway.front.caller import Caller
-from gateway.front.dispatch import run_call
+from gateway.front.dispatch import run_job
 from gateway.front.services import Services
 from gateway.tools import status
 from gateway.tools.framing import to_json
@@ -20,22 +20,22 @@ def list_resources() -> types.ListResourcesResult:
     return types.ListResourcesResult(resources=[resource])
 
 
-async def read_resource(services: Services, caller: Caller, uri: str) -> types.ReadResourceResult:
+async def read_resource(services: Services, principal: Principal, uri: str) -> types.ReadResourceResult:
     if uri != status.URI:
         raise GatewayError(Code.INVALID_ARGUMENT, f"The only resource is {status.URI}.")
-    if caller.configured:
-        accounts = await asyncio.gather(*(_configured(services, caller, name) for name in services.accounts.ids))
+    if principal.accounts:
+        accounts = await asyncio.gather(*(_configured(services, principal, name) for name in principal.accounts))
     else:  # its one account: a rejected login is a 401, as for a tool
-        accounts = [await run_call(services, caller, None, status.account_status)]
+        accounts = [await run_job(services, principal, "status", status.account_status)]
     text = to_json({"version": __version__, "accounts": accounts})
     return types.ReadResourceResult(
         contents=[types.TextResourceContents(uri=uri, text=text, mime_type="application/json")]
     )
 
 
-async def _configured(services: Services, caller: Caller, account: str) -> dict[str, Any]:
-    """One broken account does not hide the others."""
+async def _configured(services: Services, principal: Principal, account: str) -> dict[str, Any]:
+    """One account's status, or its failure: one broken account does not hide the others."""
     try:
-        return await run_call(services, caller, account, status.account_status)
+        return await run_job(services, principal.for_account(account), "status", status.account_status)
     except GatewayError as error:
         return {"account": account, **status.failure_status(error)}

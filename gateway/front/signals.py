@@ -6,16 +6,15 @@ import signal
 from collections.abc import Callable
 
 from gateway.errors import ConfigError
-from gateway.policy.rights import Rules
+from gateway.policy.rules import Rules
 
 log = logging.getLogger(__name__)
 
 
-def on_signal(name: str, action: Callable[[], object]) -> None:
-    """Run `action` on the event loop. Unlike the loop's own handlers, this works on Windows, which has no SIGHUP."""
+def on_signal(number: signal.Signals, action: Callable[[], object]) -> None:
+    """Run `action` on the event loop when the signal comes. uvicorn sets its handlers this way, so ours must too."""
     loop = asyncio.get_running_loop()
-    if hasattr(signal, name):
-        signal.signal(getattr(signal, name), lambda *_: loop.is_closed() or loop.call_soon_threadsafe(action))
+    signal.signal(number, lambda *_: loop.is_closed() or loop.call_soon_threadsafe(action))
 
 
 def reload_rules(rules: Rules) -> None:

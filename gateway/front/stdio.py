@@ -5,6 +5,7 @@ those calls have their answers.
 """
 
 import asyncio
+import signal
 import threading
 from collections.abc import AsyncIterator
 from contextlib import suppress
@@ -24,7 +25,7 @@ _HANDOVER_SECONDS = 0.05  # for the SDK to start the last request, or to write t
 async def serve_stdio(services: Services) -> None:
     hide_environment(services.settings)
     server = build_server(services)
-    on_signal("SIGHUP", partial(reload_rules, services.rules))
+    on_signal(signal.SIGHUP, partial(reload_rules, services.rules))
     stdin: Any = _input_lines(services)  # the SDK only iterates over it
     try:
         async with stdio_server(stdin) as (incoming, outgoing):
@@ -46,8 +47,8 @@ async def _input_lines(services: Services) -> AsyncIterator[str]:
             loop.call_soon_threadsafe(lines.put_nowait, None)
 
     threading.Thread(target=read, name="stdin", daemon=True).start()
-    for name in ("SIGTERM", "SIGINT"):
-        on_signal(name, partial(lines.put_nowait, None))
+    for number in (signal.SIGTERM, signal.SIGINT):
+        on_signal(number, partial(lines.put_nowait, None))
     while (line := await lines.get()) is not None:
         yield line
     await asyncio.sleep(_HANDOVER_SECONDS)

@@ -7,7 +7,7 @@ from typing import Literal
 from gateway.errors import Code
 from gateway.imap import encode
 from gateway.imap.responses import expand_set, number
-from gateway.imap.session import Answer, Reply, Session
+from gateway.imap.session import Pending, Reply, Session
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +66,6 @@ async def delete(session: Session, folder: bytes) -> None:
     await session.send("UNSUBSCRIBE", folder)
 
 
-async def _all_ok(answers: Sequence[Answer[Reply]], job: str) -> list[Reply]:
+async def _all_ok(answers: Sequence[Pending[Reply]], job: str) -> list[Reply]:
     replies = [await answer for answer in answers]
     return [reply.require(job) for reply in replies]

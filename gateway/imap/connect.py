@@ -8,7 +8,7 @@ from gateway.accounts.login import Credentials
 from gateway.accounts.refusals import is_throttling, login_failure, login_refusal, server_busy
 from gateway.errors import Cause
 from gateway.imap.protocol import Connection
-from gateway.imap.session import Answer, Reply, Session
+from gateway.imap.session import Pending, Reply, Session
 from gateway.net.failures import cause_of, connection_failure
 from gateway.net.network import Network
 from gateway.settings.endpoint import Endpoint
@@ -61,7 +61,7 @@ async def log_in(session: Session, credentials: Credentials) -> None:
         session.precede("ID", [b"name", b"mail-gateway", b"version", __version__.encode()])
 
 
-def _authenticate(session: Session, credentials: Credentials) -> Answer[Reply]:
+def _authenticate(session: Session, credentials: Credentials) -> Pending[Reply]:
     offered = session.capabilities
     mechanism, response = credentials.sasl()
     if not credentials.oauth:

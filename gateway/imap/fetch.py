@@ -8,7 +8,7 @@ from datetime import datetime
 from gateway.content.pacing import paced
 from gateway.imap.encode import MONTHS, uid_sets
 from gateway.imap.responses import Response, Value, number, pairs, words
-from gateway.imap.session import Answer, Reply, Session
+from gateway.imap.session import Pending, Reply, Session
 
 _DATE_TIME = re.compile(r" ?(\d\d?)-(\w{3})-(\d{4}) (\d\d:\d\d:\d\d) ([+-]\d{4})")
 _SECTION = re.compile(r"BODY\[([^ \]]*)[^\]]*\](?:<(\d{1,19})>)?")
@@ -64,7 +64,7 @@ def header_fields(*names: str) -> str:
     return f"HEADER.FIELDS ({' '.join(names).upper()})"
 
 
-def fetch(session: Session, uids: Collection[int], *items: str) -> Answer[dict[int, Row]]:
+def fetch(session: Session, uids: Collection[int], *items: str) -> Pending[dict[int, Row]]:
     """Rows by UID. A message that is not there has none."""
     answers = [session.send("UID FETCH", part, ["UID", *items], collect=("FETCH",)) for part in uid_sets(uids)]
 
@@ -72,20 +72,20 @@ def fetch(session: Session, uids: Collection[int], *items: str) -> Answer[dict[i
         wanted = set(uids)
         return {row.uid: row for row in await _rows(answers, items) if row.uid in wanted}
 
-    return Answer(read)
+    return Pending(read)
 
 
-def fetch_positions(session: Session, first: int, last: int, *items: str) -> Answer[dict[int, Row]]:
+def fetch_positions(session: Session, first: int, last: int, *items: str) -> Pending[dict[int, Row]]:
     """Rows by UID, for a range of sequence numbers."""
     answer = session.send("FETCH", f"{first}:{last}", ["UID", *items], collect=("FETCH",))
 
     async def read() -> dict[int, Row]:
         return {row.uid: row for row in await _rows([answer], items) if first <= row.sequence <= last}
 
-    return Answer(read)
+    return Pending(read)
 
 
-async def _rows(answers: Sequence[Answer[Reply]], items: Sequence[str]) -> list[Row]:
+async def _rows(answers: Sequence[Pending[Reply]], items: Sequence[str]) -> list[Row]:
     rows: dict[int, Row] = {}
     for answer in answers:
         reply = await answer

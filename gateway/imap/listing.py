@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gateway.content.pacing import pace
 from gateway.imap.encode import Argument, decode_folder
 from gateway.imap.responses import Response, Value, number, pairs, words
-from gateway.imap.session import Answer, Session
+from gateway.imap.session import Pending, Session
 
 _COUNTED = ("MESSAGES", "UNSEEN")
 
@@ -30,7 +30,7 @@ class Listed:
         return not self.attributes & {"\\NOSELECT", "\\NONEXISTENT"}
 
 
-def list_all(session: Session, *, counts: bool = False) -> Answer[list[Listed]]:
+def list_all(session: Session, *, counts: bool = False) -> Pending[list[Listed]]:
     """Every folder. `counts` come along only where the server has LIST-STATUS."""
     returns: list[Argument] = []
     if {"SPECIAL-USE", "LIST-EXTENDED"} <= session.capabilities:
@@ -51,17 +51,17 @@ def list_all(session: Session, *, counts: bool = False) -> Answer[list[Listed]]:
                 folders[wire] = Listed(wire, decode_folder(wire), delimiter, attributes, counted.get(wire))
         return list(folders.values())
 
-    return Answer(read)
+    return Pending(read)
 
 
-def status(session: Session, folders: Iterable[bytes]) -> Answer[dict[bytes, Counts]]:
+def status(session: Session, folders: Iterable[bytes]) -> Pending[dict[bytes, Counts]]:
     """Counts by folder. One that the server refuses to count is left out."""
     answers = [session.send("STATUS", folder, _COUNTED, collect=("STATUS",)) for folder in folders]
 
     async def read() -> dict[bytes, Counts]:
         return await _counts([response for answer in answers for response in (await answer).data])
 
-    return Answer(read)
+    return Pending(read)
 
 
 async def personal_prefix(session: Session) -> str | None:

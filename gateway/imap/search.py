@@ -7,7 +7,7 @@ from gateway.content.pacing import paced
 from gateway.errors import Code, GatewayError
 from gateway.imap.encode import MONTHS, Argument
 from gateway.imap.responses import Response, expand_set, number, pairs, word
-from gateway.imap.session import Answer, Reply, Session
+from gateway.imap.session import Pending, Reply, Session
 
 _MAX_MATCHES = 2_000_000
 
@@ -20,7 +20,7 @@ def imap_date(day: date) -> str:
     return f"{day.day}-{MONTHS[day.month - 1]}-{day.year:04}"
 
 
-def search(session: Session, criteria: Sequence[Argument]) -> Answer[list[int]]:
+def search(session: Session, criteria: Sequence[Argument]) -> Pending[list[int]]:
     """The matching UIDs, ascending."""
     options: list[Argument] = ["RETURN", ["ALL"]] if "ESEARCH" in session.capabilities else []
     if not _is_ascii(criteria):
@@ -30,10 +30,10 @@ def search(session: Session, criteria: Sequence[Argument]) -> Answer[list[int]]:
     async def read() -> list[int]:
         return sorted(await _uids(await answer))
 
-    return Answer(read)
+    return Pending(read)
 
 
-def sort_by_date(session: Session, criteria: Sequence[Argument]) -> Answer[list[int]]:
+def sort_by_date(session: Session, criteria: Sequence[Argument]) -> Pending[list[int]]:
     """The matching UIDs, oldest Date header first; of two with the same, the lower UID first. Needs SORT."""
     options: list[Argument] = ["RETURN", ["ALL"]] if "ESORT" in session.capabilities else []
     answer = session.send("UID SORT", *options, ["DATE"], "UTF-8", *(criteria or ["ALL"]), collect=("SORT", "ESEARCH"))
@@ -41,7 +41,7 @@ def sort_by_date(session: Session, criteria: Sequence[Argument]) -> Answer[list[
     async def read() -> list[int]:
         return await _uids(await answer)
 
-    return Answer(read)
+    return Pending(read)
 
 
 def _is_ascii(value: Argument) -> bool:

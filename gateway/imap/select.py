@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from gateway.errors import Code
 from gateway.imap.responses import number
-from gateway.imap.session import Answer, Session
+from gateway.imap.session import Pending, Session
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,7 +14,7 @@ class Selected:
     writable: bool
 
 
-def select(session: Session, folder: bytes, *, write: bool = False) -> Answer[Selected]:
+def select(session: Session, folder: bytes, *, write: bool = False) -> Pending[Selected]:
     """Open a folder. Without `write`, nothing that follows can change it."""
     answer = session.send("SELECT" if write else "EXAMINE", folder, collect=("EXISTS", "OK"))
     session.selected = folder
@@ -25,4 +25,4 @@ def select(session: Session, folder: bytes, *, write: bool = False) -> Answer[Se
         counts = [0, *(response.number for response in reply.data if response.kind == "EXISTS")]
         return Selected(counts[-1], number(codes.get("UIDVALIDITY")), write and reply.status.code[0] != "READ-ONLY")
 
-    return Answer(read)
+    return Pending(read)

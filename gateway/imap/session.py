@@ -1,6 +1,6 @@
 """Commands and replies over one connection.
 
-Every command function in this package sends at once and returns an `Answer` to await later. To pipeline, call
+Every command function in this package sends at once and returns an `Pending` to await later. To pipeline, call
 several and then await them. Never send a write behind a command that may fail.
 """
 
@@ -31,7 +31,7 @@ _REFUSALS = {
 }
 
 
-class Answer(Generic[T_co]):
+class Pending(Generic[T_co]):
     """The result of commands that are already on their way. Unlike a coroutine, it may be left unawaited."""
 
     def __init__(self, read: Callable[[], Awaitable[T_co]]) -> None:
@@ -93,7 +93,7 @@ class Session:
     def allow_download(self, size: int) -> None:
         self.connection.framer.budget = size + _PROTOCOL_OVERHEAD
 
-    def send(self, name: str, *arguments: Argument, collect: tuple[str, ...] = ()) -> Answer[Reply]:
+    def send(self, name: str, *arguments: Argument, collect: tuple[str, ...] = ()) -> Pending[Reply]:
         """Send a command, and gather the untagged responses of the kinds in `collect`."""
         if preceding := self._preceding:
             self._preceding = None
@@ -105,7 +105,7 @@ class Session:
         """Have a command whose reply does not matter go out just ahead of the next one, in the same write."""
         self._preceding = name, arguments
 
-    def reply_to(self, exchange: Exchange) -> Answer[Reply]:
+    def reply_to(self, exchange: Exchange) -> Pending[Reply]:
         async def read() -> Reply:
             await exchange.done.wait()
             if exchange.status is None:
@@ -113,7 +113,7 @@ class Session:
                 raise self.connection.failure
             return Reply(self.connection.endpoint, exchange.status, exchange.data)
 
-        return Answer(read)
+        return Pending(read)
 
     def close(self) -> None:
         self.connection.close_politely()

@@ -10,7 +10,7 @@ from gateway.errors import Code, GatewayError
 from gateway.imap import changes, listing
 from gateway.imap.encode import encode_folder
 from gateway.imap.listing import Listed
-from gateway.imap.session import Answer, Session
+from gateway.imap.session import Pending, Session
 from gateway.mailbox.roles import ROLES, assign_roles, role_by_name
 
 GMAIL = "X-GM-EXT-1"  # the capability
@@ -83,7 +83,7 @@ class Folders:
         return name if name.upper().startswith(prefix.upper()) else prefix + name
 
 
-def list_folders(session: Session, *, counts: bool = False) -> Answer[Folders]:
+def list_folders(session: Session, *, counts: bool = False) -> Pending[Folders]:
     answer = listing.list_all(session, counts=counts)
     folders: Folders | None = None
 
@@ -95,7 +95,7 @@ def list_folders(session: Session, *, counts: bool = False) -> Answer[Folders]:
             folders = await paced(size, Folders, listed, labels=GMAIL in session.capabilities)
         return folders
 
-    return Answer(read)
+    return Pending(read)
 
 
 async def ensure_role(session: Session, folders: Folders, role: str) -> Listed:

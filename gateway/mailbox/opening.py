@@ -9,8 +9,8 @@ from gateway.imap.encode import encode_folder
 from gateway.imap.fetch import Row, fetch
 from gateway.imap.listing import Listed
 from gateway.imap.select import Selected, select
-from gateway.imap.session import Answer, Session
-from gateway.mailbox.call import Call
+from gateway.imap.session import Pending, Session
+from gateway.mailbox.mailbox import Mailbox
 from gateway.mailbox.roles import ROLES
 
 T = TypeVar("T")
@@ -27,20 +27,20 @@ class Opened:
 
 
 async def open_with(
-    call: Call, name: str, uidvalidity: int | None, first: Callable[[Session], Answer[T]], *, write: bool = False
+    mailbox: Mailbox, name: str, uidvalidity: int | None, first: Callable[[Session], Pending[T]], *, write: bool = False
 ) -> tuple[Opened, T]:
     """Open a folder by name or role, and run `first` in it. `first` must only read: it may be sent twice."""
-    session = await call.imap()
+    session = await mailbox.imap()
     is_role = name.lower() in ROLES
     # The likeliest folder is tried at once. The folder list is asked only where it could overrule that guess.
     guess = "INBOX" if name.upper() in ("INBOX", "") else name.title() if is_role else name
     wire = encode_folder(guess)
     if is_role:
-        call.folders(session)
+        mailbox.ask_for_folders(session)
     selecting, answer = select(session, wire, write=write), first(session)
     selected = await _unless_missing(selecting)
     if selected is None or is_role:
-        folder = (await call.folders(session)).require(name)
+        folder = (await mailbox.folders()).require(name)
         if folder.wire != wire:
             guess, wire = folder.name, folder.wire
             selecting, answer = select(session, wire, write=write), first(session)
@@ -51,12 +51,12 @@ async def open_with(
     return Opened(guess, wire, selected.exists, selected.uidvalidity), await answer
 
 
-async def open_folder(call: Call, name: str, uidvalidity: int | None = None, *, write: bool = False) -> Opened:
-    opened, _ = await open_with(call, name, uidvalidity, lambda _: Answer(_nothing), write=write)
+async def open_folder(mailbox: Mailbox, name: str, uidvalidity: int | None = None, *, write: bool = False) -> Opened:
+    opened, _ = await open_with(mailbox, name, uidvalidity, lambda _: Pending(_nothing), write=write)
     return opened
 
 
-def visit(session: Session, folder: Listed, job: Callable[[Session], Answer[T]]) -> Answer[tuple[Opened, T]]:
+def visit(session: Session, folder: Listed, job: Callable[[Session], Pending[T]]) -> Pending[tuple[Opened, T]]:
     """Open a listed folder to read, and run `job` in it. Visits to many folders can share one round trip."""
     selecting, answer = select(session, folder.wire), job(session)
 
@@ -64,10 +64,10 @@ def visit(session: Session, folder: Listed, job: Callable[[Session], Answer[T]])
         selected = await selecting
         return Opened(folder.name, folder.wire, selected.exists, selected.uidvalidity), await answer
 
-    return Answer(read)
+    return Pending(read)
 
 
-def revisit(session: Session, folder: Opened, job: Callable[[Session], Answer[T]]) -> Answer[T]:
+def revisit(session: Session, folder: Opened, job: Callable[[Session], Pending[T]]) -> Pending[T]:
     """Run `job` in a folder that this call opened before, opening it again if another came between."""
     selecting = select(session, folder.wire) if session.selected != folder.wire else None
     answer = job(session)
@@ -77,10 +77,10 @@ def revisit(session: Session, folder: Opened, job: Callable[[Session], Answer[T]
             _check_uidvalidity(folder.uidvalidity, await selecting)
         return await answer
 
-    return Answer(read)
+    return Pending(read)
 
 
-def fetch_in(session: Session, folder: Opened, uids: Collection[int], *items: str) -> Answer[dict[int, Row]]:
+def fetch_in(session: Session, folder: Opened, uids: Collection[int], *items: str) -> Pending[dict[int, Row]]:
     return revisit(session, folder, lambda _: fetch(session, uids, *items))
 
 

@@ -2,7 +2,7 @@
 
 Rules:
 - Every recipient is judged, however it got there: typed, derived from another message, or found in a saved draft.
-- `approve` trusts neither its caller nor the composer. It judges the heading again, and reads the final bytes with a
+- `approve` trusts neither its caller nor the composer. It judges the outgoing again, and reads the final bytes with a
   parser that did not write them. The envelope is the list that it judged.
 """
 
@@ -12,9 +12,9 @@ from email.utils import getaddresses
 
 from gateway.address import Address
 from gateway.approved import Approved
-from gateway.content.compose.heading import Heading, distinct
+from gateway.content.compose.outgoing_headers import OutgoingHeaders, distinct
 from gateway.errors import Code, GatewayError
-from gateway.policy.rights import Rights
+from gateway.settings.model import Rights
 
 _USE_A_DRAFT = "Use `draft` instead: the person can review the draft and send it from their mail program."
 _MAX_DRAFT_RECIPIENTS = 500
@@ -38,9 +38,9 @@ def check_reply_to(reply_to: Sequence[Address], sender: Address, rights: Rights)
         raise _refusal("`reply_to` must be the sender or within --send-allow. Leave it out or empty.", refused)
 
 
-def check_additions(before: Sequence[Address], heading: Heading, rights: Rights) -> None:
+def check_additions(before: Sequence[Address], outgoing: OutgoingHeaders, rights: Rights) -> None:
     """For a draft that the person began: they would send it without looking at its recipients again."""
-    if refused := outside_allow_list(distinct(heading.recipients, before), rights):
+    if refused := outside_allow_list(distinct(outgoing.recipients, before), rights):
         message = (
             "This draft was begun in another mail program, so no recipient outside --send-allow may be added to it. "
             "Ask the person to add them, or write a new draft."
@@ -48,15 +48,15 @@ def check_additions(before: Sequence[Address], heading: Heading, rights: Rights)
         raise _refusal(message, refused)
 
 
-def check_draft_size(heading: Heading, rights: Rights) -> None:
-    if len(heading.recipients) > (limit := max(_MAX_DRAFT_RECIPIENTS, rights.max_recipients)):
+def check_draft_size(outgoing: OutgoingHeaders, rights: Rights) -> None:
+    if len(outgoing.recipients) > (limit := max(_MAX_DRAFT_RECIPIENTS, rights.max_recipients)):
         raise GatewayError(Code.RECIPIENT_LIMIT_EXCEEDED, f"A draft takes {limit} recipients at most. Name fewer.")
 
 
-def check_send(heading: Heading, rights: Rights, user: str) -> None:
+def check_send(outgoing: OutgoingHeaders, rights: Rights, user: str) -> None:
     require_sending(rights)
-    check_sender(heading.sender, rights, user)
-    recipients = heading.recipients
+    check_sender(outgoing.sender, rights, user)
+    recipients = outgoing.recipients
     if len(recipients) > rights.max_recipients:
         raise GatewayError(
             Code.RECIPIENT_LIMIT_EXCEEDED,
@@ -65,16 +65,16 @@ def check_send(heading: Heading, rights: Rights, user: str) -> None:
         )
     if refused := outside_allow_list(recipients, rights):
         raise _refusal(f"The recipients below are outside --send-allow, so nothing was sent. {_USE_A_DRAFT}", refused)
-    check_reply_to(heading.reply_to, heading.sender, rights)
+    check_reply_to(outgoing.reply_to, outgoing.sender, rights)
 
 
-def approve(heading: Heading, data: bytes, rights: Rights, user: str) -> Approved:
-    check_send(heading, rights, user)
-    if not heading.recipients:
+def approve(outgoing: OutgoingHeaders, data: bytes, rights: Rights, user: str) -> Approved:
+    check_send(outgoing, rights, user)
+    if not outgoing.recipients:
         raise no_recipient()
-    if not _headers_agree(heading, data):
+    if not _headers_agree(outgoing, data):
         raise GatewayError(Code.INTERNAL, "The composed message differs from what was approved. Nothing was sent.")
-    return Approved(heading.sender.bare, tuple(address.bare for address in heading.recipients), data)
+    return Approved(outgoing.sender.bare, tuple(address.bare for address in outgoing.recipients), data)
 
 
 def no_recipient() -> GatewayError:
@@ -85,7 +85,7 @@ def outside_allow_list(addresses: Sequence[Address], rights: Rights) -> list[str
     return [address.bare for address in addresses if not rights.send_allow.allows(address)]
 
 
-def _headers_agree(heading: Heading, data: bytes) -> bool:
+def _headers_agree(outgoing: OutgoingHeaders, data: bytes) -> bool:
     block = data[: data.find(b"\r\n\r\n")].decode(errors="replace")
     if not block.count("\r\n") == block.count("\r") == block.count("\n"):
         return False
@@ -98,7 +98,7 @@ def _headers_agree(heading: Heading, data: bytes) -> bool:
         or any(name.startswith(_NEVER_DELIVERED) for name in names)
     ):
         return False
-    approved = {"from": (heading.sender,), "to": heading.to, "cc": heading.cc, "reply-to": heading.reply_to}
+    approved = {"from": (outgoing.sender,), "to": outgoing.to, "cc": outgoing.cc, "reply-to": outgoing.reply_to}
     return all(
         [found for _, found in getaddresses([parsed.get(name, "").replace("\r\n", "")]) if found]
         == [address.bare for address in addresses]

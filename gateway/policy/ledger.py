@@ -16,12 +16,14 @@ import base64
 import hashlib
 import json
 import logging
-from collections.abc import AsyncIterator, Iterator
+from collections import defaultdict
+from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 
 from cryptography.fernet import Fernet
 
+from gateway.accounts.providers import provider_at
 from gateway.errors import Code, GatewayError
 from gateway.policy.rates import sending_paused
 from gateway.state.store import Store, StoreDown
@@ -47,6 +49,20 @@ class Receipt:
     sent_folder: str = ""
     warnings: list[str] = field(default_factory=list)
     duplicate: bool = False
+
+
+class LedgerStores:
+    """Where each SMTP server's ledger is kept.
+
+    Anyone can send without end through a server of their own, so all such servers share one store, apart from the rest.
+    """
+
+    def __init__(self, store: Store, configured_hosts: Collection[str | None]) -> None:
+        self._configured_hosts = configured_hosts
+        self._stores: defaultdict[str, Store] = defaultdict(store.apart)
+
+    def of(self, smtp_host: str) -> Store:
+        return self._stores[smtp_host if smtp_host in self._configured_hosts or provider_at(smtp_host) else ""]
 
 
 class Ledger:

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from gateway.errors import Code, GatewayError
-from gateway.policy.rights import Rights
+from gateway.settings.model import Rights
 from gateway.state.store import Store, StoreDown
 
 Kind = Literal["calls", "sends", "drafts", "removals"]
@@ -60,6 +60,23 @@ class Rates:
         except StoreDown:
             return 0
         return limit - spent.total
+
+
+class Quota:
+    """The rates of one IMAP mailbox, for one call."""
+
+    def __init__(self, rates: Rates, mailbox_key: str, rights: Rights) -> None:
+        self._rates, self._mailbox_key, self._rights = rates, mailbox_key, rights
+        self._call_charged = False
+
+    async def charge(self, kind: Kind, amount: int = 1) -> None:
+        await self._rates.charge(kind, self._mailbox_key, self._rights, amount)
+
+    async def charge_call(self) -> None:
+        """Charge the rate of calls, once: a retry is the same call."""
+        if not self._call_charged:
+            await self.charge("calls")
+            self._call_charged = True
 
 
 def _limit(kind: Kind, rights: Rights) -> int:

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, PlainValidator, ValidationError
+from pydantic import PlainValidator, ValidationError
 
 from gateway.accounts.login import address_of
 from gateway.address import lower, parse_domain
 from gateway.errors import ConfigError
 from gateway.settings import values as v
+from gateway.settings.model import Rights
 from gateway.settings.values import problem_of
 
 
@@ -38,20 +39,8 @@ def _users(value: Any) -> tuple[str, ...]:
     return tuple(f"@{parse_domain(name[1:])}" if name.startswith("@") else lower(name) for name in names)
 
 
-class _Fields(BaseModel):
-    model_config = ConfigDict(arbitrary_types_allowed=True)
-
+class _Fields(Rights):
     users: Annotated[tuple[str, ...], PlainValidator(_users)]
-    allow_send: v.Switch | None = None
-    send_allow: v.Recipients | None = None
-    from_allow: v.Senders | None = None
-    allow_organize: v.Switch | None = None
-    allow_delete: v.Switch | None = None
-    max_recipients: v.Count | None = None
-    calls_per_minute: v.Rate | None = None
-    sends_per_hour: v.Rate | None = None
-    drafts_per_hour: v.Rate | None = None
-    removals_per_hour: v.Rate | None = None
 
 
 def read_rules(path: Path) -> list[Rule]:

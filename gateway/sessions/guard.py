@@ -4,29 +4,53 @@
 - Credentials that worked lately are proven: no amount of guessing holds them up. All others are guesses.
 - Calls that bring the same unproven credentials at once share one login's verdict.
 - IMAP and SMTP are judged apart. Credentials are remembered only as keyed hashes.
+
+Guesses are limited:
+- An account has five failures in a quarter of an hour, attempts in flight included. A success gives back only its own
+  place, or the real user's calls would buy a guesser more tries.
+- A caller's address has a hundred failures on a server in five minutes.
+- A server's failures only slow such logins. Refusing them would let junk shut out every refreshed token, and
+  everyone after a restart. One address cannot take all of a server's places.
+- A token from an address where this account's last token worked is counted apart, so guessing from elsewhere cannot
+  stop a refresh.
 """
 
 import asyncio
+import ipaddress
+import math
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 
-from gateway.accounts.login import Credentials
+from gateway.accounts.login import Credentials, Proof, mailbox_key
 from gateway.accounts.refusals import login_failure
 from gateway.errors import Cause, Code, GatewayError
 from gateway.monitoring.metrics import Metrics
-from gateway.sessions.guesses import Attempt, Guesses
+from gateway.sessions.slots import Slots, queue_deadline
 from gateway.settings.endpoint import Endpoint
-from gateway.state.store import Store
+from gateway.state.store import Store, Tally
 from gateway.state.table import Table
 
 _REJECTED_SECONDS = 3 * 60
 _PROVEN_SECONDS = 7 * 24 * 3600  # outlasts a long weekend
 _RENEW_AFTER_SECONDS = 600
+_ACCOUNT_FAILURES, _ACCOUNT_SECONDS = 5, 15 * 60
+_ADDRESS_FAILURES, _ADDRESS_SECONDS = 100, 5 * 60
+_SERVER_FAILURES, _SERVER_SECONDS = 100, 60
+_SLOWING_SECONDS = 2
+_FAMILIAR_SECONDS = 24 * 3600
+
+
+@dataclass(slots=True)
+class Attempt:
+    secret_sent: bool = False
+    """Set it just before logging in. From then on, a hang-up or a cancellation counts as a failed guess."""
 
 
 @dataclass(slots=True)
 class _Trial:
+    """A first login in flight, whose verdict other calls wait for."""
+
     ended: asyncio.Event = field(default_factory=asyncio.Event)
     error: GatewayError | None = None
 
@@ -35,7 +59,7 @@ class Guard:
     def __init__(self, store: Store, metrics: Metrics, call_timeout: float) -> None:
         self._digest = store.digest
         self._metrics = metrics
-        self._guesses = Guesses(store, call_timeout)
+        self._guesses = _GuessLimits(store, call_timeout)
         self._rejected = store.section("rejected")
         self._proven = store.section("proven")
         self._proven_here: Table[bool] = Table()  # saves each call a trip to the store
@@ -61,11 +85,11 @@ class Guard:
 
     @asynccontextmanager
     async def attempt(
-        self, endpoint: Endpoint, credentials: Credentials, caller_address: str, *, configured: bool = False
+        self, endpoint: Endpoint, credentials: Credentials, caller_address: str, *, proof: Proof = Proof.HEADERS
     ) -> AsyncIterator[Attempt]:
-        """Goes around connecting and logging in, and nothing else. Raises AUTH_FAILED or SERVER_BUSY in their place.
+        """Wrap one connect-and-login, to record how it went. Raises AUTH_FAILED or SERVER_BUSY if it may not be tried.
 
-        A `configured` login is the admin's, so it is never a guess.
+        A configured login is the admin's, so it is never a guess.
         """
         key, attempt = self.fingerprint(endpoint, credentials), Attempt()
         outcome = "held_back"
@@ -76,7 +100,7 @@ class Guard:
                 if cause := await self._rejected.get(key):
                     self._proven_here.delete(key)
                     raise login_failure(endpoint, Cause(cause), oauth=credentials.oauth)
-                if not (proven or configured or await self._proven.get(key)):
+                if not (proven or proof is Proof.CONFIGURED or await self._proven.get(key)):
                     await stack.enter_async_context(self._guesses.allow(endpoint, credentials, caller_address, attempt))
                 outcome = "failed"
                 try:
@@ -112,3 +136,80 @@ class Guard:
         if self._proven_here.seconds_left(key) < _PROVEN_SECONDS - _RENEW_AFTER_SECONDS:
             self._proven_here.put(key, True, _PROVEN_SECONDS)
             await self._proven.set(key, "1", _PROVEN_SECONDS)
+
+
+class _GuessLimits:
+    """Counts failed logins by account, by caller and by server."""
+
+    def __init__(self, store: Store, call_timeout: float) -> None:
+        self._digest = store.digest
+        self._accounts = store.section("account-failures")
+        self._sources = store.section("source-failures")
+        self._familiar = store.section("familiar")
+        self._call_timeout = call_timeout
+        self._address_slots = Slots(24, queue=500, crowded="Too many new logins are coming from your address.")
+        self._server_slots = Slots(32, queue=2000, crowded="Too many new logins are waiting for this mail server.")
+
+    @asynccontextmanager
+    async def allow(
+        self, endpoint: Endpoint, credentials: Credentials, caller_address: str, attempt: Attempt
+    ) -> AsyncIterator[None]:
+        """Raises SERVER_BUSY, or lets one login go ahead and counts its failure."""
+        caller = _network_of(caller_address)
+        server = self._digest("server", str(endpoint))
+        address = self._digest("address", str(endpoint), caller)
+        account = self._digest("account", endpoint.protocol, mailbox_key(endpoint, credentials))
+        pair = self._digest("pair", account, caller)
+        async with AsyncExitStack() as held:
+            await self._take_turn(held, address, server)
+            if credentials.oauth and await self._familiar.get(pair):
+                account = pair
+            failed = False
+            tally = await self._accounts.count(account, 1, _ACCOUNT_SECONDS)
+            try:
+                if tally.total > _ACCOUNT_FAILURES:
+                    raise _locked("for this account", tally)
+                yield
+            except BaseException as error:
+                failed = _is_failed_guess(error, attempt)
+                raise
+            finally:
+                if failed:
+                    await self._sources.count(address, 1, _ADDRESS_SECONDS)
+                    await self._sources.count(server, 1, _SERVER_SECONDS)
+                else:
+                    await self._accounts.count(account, -1, _ACCOUNT_SECONDS)
+            if credentials.oauth:
+                await self._familiar.set(pair, "1", _FAMILIAR_SECONDS)
+
+    async def _take_turn(self, held: AsyncExitStack, address: str, server: str) -> None:
+        deadline = queue_deadline(self._call_timeout)
+        await self._address_slots.take(address, deadline)
+        held.callback(self._address_slots.give_back, address)
+        if (tally := await self._sources.count(address, 0, _ADDRESS_SECONDS)).total >= _ADDRESS_FAILURES:
+            raise _locked("from your address", tally)
+        await self._server_slots.take(server, deadline)
+        held.callback(self._server_slots.give_back, server)
+        if (await self._sources.count(server, 0, _SERVER_SECONDS)).total >= _SERVER_FAILURES:
+            await asyncio.sleep(_SLOWING_SECONDS)
+
+
+def _is_failed_guess(error: BaseException, attempt: Attempt) -> bool:
+    if isinstance(error, GatewayError) and error.code in (Code.AUTH_FAILED, Code.SERVER_BUSY):
+        return error.code is Code.AUTH_FAILED
+    return attempt.secret_sent
+
+
+def _locked(where: str, tally: Tally) -> GatewayError:
+    wait = max(1, math.ceil(tally.seconds_left))
+    message = f"Too many logins failed {where}, so this one was not tried. Check the password, and wait {wait} seconds."
+    return GatewayError(Code.SERVER_BUSY, message)
+
+
+def _network_of(caller_address: str) -> str:
+    """One IPv6 customer holds a whole /64."""
+    try:
+        address = ipaddress.IPv6Address(caller_address)
+    except ValueError:
+        return caller_address
+    return str(address.ipv4_mapped or ipaddress.IPv6Network((int(address), 64), strict=False))

@@ -34,8 +34,25 @@ def _flag(default: Any, placeholder: str, description: str, *, secret: bool = Fa
     return Field(default, title=placeholder, description=description, repr=not secret)
 
 
-class Settings(BaseModel):
+class Rights(BaseModel):
+    """What one user may do. Each field is a flag, which sets everyone's floor, and a key of a rule in --policy."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", arbitrary_types_allowed=True)
+
+    allow_send: v.Switch = _flag(False, "", "Let send deliver mail, to --send-allow only.")
+    send_allow: v.Recipients = _flag(AllowList(), "PATTERNS", "Allowed recipients: ann@example.org, @example.org or *.")
+    from_allow: v.Senders = _flag(AllowList(("*",)), "PATTERNS", "Allowed From addresses: the same patterns, or self.")
+    allow_organize: v.Switch = _flag(False, "", "Offer organize: move, flag, trash and folders.")
+    allow_delete: v.Switch = _flag(False, "", "Offer delete, which erases for good.")
+    max_recipients: v.Count = _flag(25, "N", "To, Cc and Bcc together.")
+    calls_per_minute: v.Rate = _flag(60, "N", "Per mailbox; 0 is no limit.")
+    sends_per_hour: v.Rate = _flag(50, "N", "Per mailbox; 0 is no limit.")
+    drafts_per_hour: v.Rate = _flag(100, "N", "Per mailbox; 0 is no limit.")
+    removals_per_hour: v.Rate = _flag(2000, "N", "Messages trashed or erased, per mailbox; 0 is no limit.")
+
+
+class Settings(Rights):
+    """The checked flags and variables of one run."""
 
     environment: InstanceOf[Environment] = Environment()
 
@@ -48,19 +65,9 @@ class Settings(BaseModel):
     ca_file: v.ExistingPath | None = _flag(None, "FILE", "Certificates to trust, besides the system's.")
 
     read_only: v.Switch = _flag(False, "", "Offer only the four reading tools, without mark_read.")
-    allow_send: v.Switch = _flag(False, "", "Let send deliver mail, to --send-allow only.")
-    send_allow: v.Recipients = _flag(AllowList(), "PATTERNS", "Allowed recipients: ann@example.org, @example.org or *.")
-    from_allow: v.Senders = _flag(AllowList(("*",)), "PATTERNS", "Allowed From addresses: the same patterns, or self.")
     no_sent_copy: v.Switch = _flag(False, "", "Do not file a copy of sent mail.")
     confirm_send: v.Switch = _flag(False, "", "Have the person confirm each send in their client.")
-    allow_organize: v.Switch = _flag(False, "", "Offer organize: move, flag, trash and folders.")
-    allow_delete: v.Switch = _flag(False, "", "Offer delete, which erases for good.")
 
-    max_recipients: v.Count = _flag(25, "N", "To, Cc and Bcc together.")
-    calls_per_minute: v.Rate = _flag(60, "N", "Per mailbox; 0 is no limit.")
-    sends_per_hour: v.Rate = _flag(50, "N", "Per mailbox; 0 is no limit.")
-    drafts_per_hour: v.Rate = _flag(100, "N", "Per mailbox; 0 is no limit.")
-    removals_per_hour: v.Rate = _flag(2000, "N", "Messages trashed or erased, per mailbox; 0 is no limit.")
     connect_timeout: v.Amount = _flag(15, "SECONDS", "To reach a mail server.")
     call_timeout: v.Amount = _flag(55, "SECONDS", "For a whole tool call.")
     max_message_mb: v.Amount = _flag(50, "MB", "The most that one call downloads.")
@@ -100,7 +107,10 @@ class Settings(BaseModel):
         return int(self.max_attachments_mb * MEGABYTE)
 
 
-FLAGS = {name: info for name, info in Settings.model_fields.items() if info.description}
+_OWN = [name for name in Settings.model_fields if name not in Rights.model_fields and name != "environment"]
+_RIGHTS_AT = _OWN.index("read_only") + 1
+FLAGS = {name: Settings.model_fields[name] for name in (*_OWN[:_RIGHTS_AT], *Rights.model_fields, *_OWN[_RIGHTS_AT:])}
+"""In the order of `--help`."""
 
 
 def flag_name(name: str) -> str:

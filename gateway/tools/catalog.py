@@ -3,7 +3,6 @@
 from functools import lru_cache
 from typing import Any
 
-from gateway.front.services import Services
 from gateway.tools import delete, draft, list_folders, organize, read_attachment, read_message, search, send
 from gateway.tools.tool import Listing, Offer, Tool
 
@@ -11,15 +10,6 @@ TOOLS: dict[str, Tool[Any]] = {
     module.TOOL.name: module.TOOL
     for module in (list_folders, search, read_message, read_attachment, draft, send, organize, delete)
 }
-
-
-def offer_to(services: Services, user: str | None, *, configured: bool) -> Offer:
-    return Offer(
-        rights=services.rules.rights(user),
-        read_only=services.settings.read_only,
-        workspace=configured and services.settings.workspace is not None,
-        accounts=services.accounts.ids if configured else (),
-    )
 
 
 def why_withheld(tool: Tool[Any], offer: Offer) -> str:

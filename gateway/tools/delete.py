@@ -1,14 +1,15 @@
+"""The `delete` tool."""
+
 from dataclasses import asdict
 from typing import Self
 
 from pydantic import Field, model_validator
 
-from gateway.mailbox.call import Call
+from gateway.arguments import Arguments, Line, Uid, Uids
 from gateway.mailbox.tidying import folders, messages
-from gateway.tools.arguments import Arguments, Line, Uid, Uids
 from gateway.tools.framing import Result
 from gateway.tools.organize import MAX_UIDS
-from gateway.tools.tool import DESTROYS, Tool
+from gateway.tools.tool import DESTROYS, Call, Tool
 
 
 class Delete(Arguments):
@@ -32,10 +33,10 @@ class Delete(Arguments):
 
 async def run(call: Call, arguments: Delete) -> Result:
     if arguments.expect_messages is not None:
-        name = await folders.delete(call, arguments.folder or "INBOX", arguments.expect_messages)
+        name = await folders.delete(call.mailbox, arguments.folder or "INBOX", arguments.expect_messages)
         return Result({"deleted_folder": name})
-    selection = messages.Selection(arguments.folder, arguments.uidvalidity or 0, arguments.uids or [])
-    return Result(asdict(await messages.erase(call, selection)))
+    selection = messages.Selection(arguments.folder, arguments.uidvalidity or 0, arguments.uids or [], call.record)
+    return Result(asdict(await messages.erase(call.mailbox, selection)))
 
 
 TOOL = Tool(

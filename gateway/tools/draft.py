@@ -1,8 +1,9 @@
-from gateway.mailbox.call import Call
+"""The `draft` tool."""
+
 from gateway.mailbox.writing.drafts import save_draft
+from gateway.mailbox.writing.request import Request
 from gateway.tools.framing import Result
-from gateway.tools.message_arguments import MessageArguments, describe_attachments
-from gateway.tools.tool import WRITES, Tool
+from gateway.tools.tool import WRITES, Call, Listing, Offer, Tool
 
 _DESCRIPTION = (
     "Save a new message, reply or forward in Drafts for the person to review. Sends nothing. "
@@ -10,8 +11,8 @@ _DESCRIPTION = (
 )
 
 
-async def run(call: Call, arguments: MessageArguments) -> Result:
-    saved = await save_draft(call, arguments.request())
+async def run(call: Call, arguments: Request) -> Result:
+    saved = await save_draft(call.mailbox, call.author, arguments, call.record)
     return Result(
         {
             "drafted": True,
@@ -25,4 +26,14 @@ async def run(call: Call, arguments: MessageArguments) -> Result:
     )
 
 
-TOOL = Tool("draft", _DESCRIPTION, MessageArguments, run, WRITES, adapt=describe_attachments)
+def describe_attachments(listing: Listing, offer: Offer) -> None:
+    attachments = listing["inputSchema"]["properties"]["attachments"]
+    attachments["description"] = "Each {uid,index,folder} of other mail, {name,text} or {name,base64}"
+    del attachments["items"]["properties"]["uidvalidity"]  # taken, but not worth its room in the listing
+    if offer.workspace:
+        attachments["description"] += ", or a workspace {path}"
+    else:
+        del attachments["items"]["properties"]["path"]
+
+
+TOOL = Tool("draft", _DESCRIPTION, Request, run, WRITES, adapt=describe_attachments)

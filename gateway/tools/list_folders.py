@@ -1,18 +1,19 @@
+"""The `list_folders` tool."""
+
 from typing import Any
 
 from pydantic import Field
 
+from gateway.arguments import Arguments, Line, Uid
 from gateway.content.pacing import paced
 from gateway.imap import listing
 from gateway.imap.listing import Counts, Listed
-from gateway.mailbox.call import Call
 from gateway.mailbox.folders import Folders, list_folders
 from gateway.mailbox.search.find import find
 from gateway.mailbox.search.query import Query
-from gateway.tools.arguments import Arguments, Line, Uid
 from gateway.tools.framing import Result, fitting
 from gateway.tools.search_rows import search_row
-from gateway.tools.tool import READS, Tool, abilities
+from gateway.tools.tool import READS, Call, Tool, abilities
 
 _MOST_FOLDERS = 1200  # more never fit in a result, so they are not counted
 _UNREAD_SHOWN = 10
@@ -25,7 +26,7 @@ class ListFolders(Arguments):
 
 
 async def run(call: Call, arguments: ListFolders) -> Result:
-    session = await call.imap()
+    session = await call.mailbox.imap()
     if arguments.folder in ("", "*"):
         folders = await list_folders(session, counts=True)
         remaining = folders.selectable[arguments.offset :]
@@ -34,10 +35,10 @@ async def run(call: Call, arguments: ListFolders) -> Result:
         shown = fitting(rows)
         found = {"folders": rows[:shown], "next_offset": arguments.offset + shown if shown < len(remaining) else None}
     else:
-        folders = await call.folders(session)
+        folders = await call.mailbox.folders()
         folder = folders.require(arguments.folder)
         counting = listing.status(session, [folder.wire])
-        page = await find(call, Query(folder.name, unseen=True), _UNREAD_SHOWN, None, arguments.uidvalidity)
+        page = await find(call.mailbox, Query(folder.name, unseen=True), _UNREAD_SHOWN, None, arguments.uidvalidity)
         found = {
             "folders": _rows(folders, [folder], await counting),
             "uidvalidity": page.searched.folders[0].uidvalidity,
@@ -45,7 +46,7 @@ async def run(call: Call, arguments: ListFolders) -> Result:
                 await paced(hit.headers.size, search_row, hit, name_folder=False, outgoing=False) for hit in page.hits
             ],
         }
-    accounts = call.services.accounts.ids if call.login.configured else ()
+    accounts = call.principal.accounts
     about = {"account": call.login.account, "accounts": accounts if len(accounts) > 1 else None}
     return Result({**about, "can": abilities(call), **found})
 

@@ -6,7 +6,7 @@ from gateway.content.headers import Person
 from gateway.content.parts import Part
 from gateway.mailbox.reading.read import Reading
 from gateway.tools.framing import to_json
-from gateway.tools.shortening import list_people, shorten
+from gateway.tools.sizing import list_people, shorten
 
 
 class _Detail(NamedTuple):

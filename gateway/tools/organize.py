@@ -1,15 +1,16 @@
+"""The `organize` tool."""
+
 import re
 from dataclasses import asdict
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from gateway.mailbox.call import Call
+from gateway.arguments import Arguments, Line, Uid, Uids, as_list
 from gateway.mailbox.tidying import folders, messages
 from gateway.settings.values import AnyCase
-from gateway.tools.arguments import Arguments, Line, Uid, Uids, as_list
 from gateway.tools.framing import Result
-from gateway.tools.tool import DESTROYS, Tool
+from gateway.tools.tool import DESTROYS, Call, Tool
 
 MAX_UIDS = 1000
 _MAX_FLAGS = 4  # each may need an undo entry of its own, with up to MAX_UIDS in it
@@ -77,26 +78,26 @@ class Organize(Arguments):
 
 
 async def run(call: Call, arguments: Organize) -> Result:
-    selection = messages.Selection(arguments.folder, arguments.uidvalidity or 0, arguments.uids)
+    selection = messages.Selection(arguments.folder, arguments.uidvalidity or 0, arguments.uids, call.record)
     match arguments.action:
         case "create_folder":
-            return Result({"created": await folders.create(call, arguments.destination or arguments.folder)})
+            return Result({"created": await folders.create(call.mailbox, arguments.destination or arguments.folder)})
         case "rename_folder":
-            old, new = await folders.rename(call, arguments.folder, arguments.destination)
+            old, new = await folders.rename(call.mailbox, arguments.folder, arguments.destination)
             undo = [{"action": "rename_folder", "folder": new, "destination": old}]
             return Result({"renamed": new, "undo": _in_this_account(call, undo)})
         case "flag":
-            outcome = await messages.flag(call, selection, arguments.add, arguments.remove)
+            outcome = await messages.flag(call.mailbox, selection, arguments.add, arguments.remove)
         case "copy":
-            outcome = await messages.copy(call, selection, arguments.destination)
+            outcome = await messages.copy(call.mailbox, selection, arguments.destination)
         case _:
-            outcome = await messages.move(call, selection, arguments.destination, role=arguments.action)
+            outcome = await messages.move(call.mailbox, selection, arguments.destination, role=arguments.action)
     return Result(asdict(outcome) | {"undo": _in_this_account(call, outcome.undo)})
 
 
 def _in_this_account(call: Call, undo: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Without its account, an undo would act on the default one."""
-    several = call.login.configured and len(call.services.accounts.ids) > 1
+    """Add the account to each undo entry, which would otherwise act on the default one."""
+    several = len(call.principal.accounts) > 1
     return [entry | {"account": call.login.account} for entry in undo] if several else undo
 
 

@@ -5,17 +5,18 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from gateway.accounts.workspace import require_workspace
+from gateway.arguments import Arguments, Line, Uid
 from gateway.content.parts import Part
 from gateway.errors import Code, GatewayError
-from gateway.mailbox.call import Call
+from gateway.mailbox.mailbox import Mailbox
 from gateway.mailbox.reading.attachments import attachment_at, excerpt_of
 from gateway.mailbox.reading.message import Message, open_message, part_bytes
 from gateway.settings.values import AnyCase
-from gateway.tools.arguments import Arguments, Line, Uid
 from gateway.tools.framing import Picture, Result
 from gateway.tools.message_summary import describe_attachment
-from gateway.tools.paging import DEFAULT_CHARS, MaxChars, Offset, room_for_text
-from gateway.tools.tool import READS, WRITES, Listing, Offer, Tool
+from gateway.tools.sizing import DEFAULT_CHARS, MaxChars, Offset, room_for_text
+from gateway.tools.tool import READS, WRITES, Call, Listing, Offer, Tool
 
 _LONGEST_COMPUTED = 2500
 _NO_TEXT = "The file holds no text."
@@ -42,14 +43,14 @@ class ReadAttachment(Arguments):
 async def run(call: Call, arguments: ReadAttachment) -> Result:
     if arguments.writes and call.settings.read_only:
         raise GatewayError(Code.NOT_ALLOWED, "This gateway is read-only (--read-only). Use format text or base64.")
-    workspace = call.workspace if arguments.format == "save" else None
+    workspace = require_workspace(call.principal.workspace) if arguments.format == "save" else None
     call.record.uids = [arguments.uid]
-    message = await open_message(call, arguments.folder, arguments.uid, arguments.uidvalidity)
-    part = await attachment_at(call, message, arguments.index)
+    message = await open_message(call.mailbox, arguments.folder, arguments.uid, arguments.uidvalidity)
+    part = await attachment_at(call.mailbox, message, arguments.index)
     attachment = describe_attachment(arguments.index, part)
     if arguments.format == "text":
-        return await _as_text(call, message, part, attachment, arguments)
-    data = await part_bytes(call, message, part)
+        return await _as_text(call.mailbox, message, part, attachment, arguments)
+    data = await part_bytes(call.mailbox, message, part)
     attachment["size"] = len(data)
     if workspace:
         return Result({"attachment": attachment, "path": await workspace.save(part.name, data)})
@@ -58,11 +59,11 @@ async def run(call: Call, arguments: ReadAttachment) -> Result:
 
 
 async def _as_text(
-    call: Call, message: Message, part: Part, attachment: dict[str, Any], arguments: ReadAttachment
+    mailbox: Mailbox, message: Message, part: Part, attachment: dict[str, Any], arguments: ReadAttachment
 ) -> Result:
     if part.content_type.startswith(("audio/", "video/")):
         return Result({"attachment": attachment, "note": "Sound and video are not read."})
-    excerpt, picture = await excerpt_of(call, message, part, arguments.offset, arguments.length)
+    excerpt, picture = await excerpt_of(mailbox, message, part, arguments.offset, arguments.length)
     computed = {
         "attachment": attachment | {"size": excerpt.size},
         "has_text": excerpt.has_text,

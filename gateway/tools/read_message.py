@@ -4,19 +4,19 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
+from gateway.arguments import Arguments, Line, Uid, Uids
 from gateway.content.pacing import paced
 from gateway.content.pages import pages
 from gateway.errors import Code, GatewayError
-from gateway.mailbox.call import Call
-from gateway.mailbox.reading.message import load_messages, open_messages, parser_of
+from gateway.mailbox.reading.message import load_messages, open_messages
 from gateway.mailbox.reading.read import Format, Reading, mark_read, read
 from gateway.mailbox.search.thread import find_thread
 from gateway.settings.values import AnyCase
-from gateway.tools.arguments import Arguments, Line, Uid, Uids
 from gateway.tools.framing import FRAME_SIZE, Result, to_json
 from gateway.tools.message_summary import summarize
-from gateway.tools.paging import DEFAULT_CHARS, MaxChars, Offset, room_for_text
-from gateway.tools.tool import READS, Listing, Offer, Tool
+from gateway.tools.sizing import DEFAULT_CHARS, MaxChars, Offset, room_for_text
+from gateway.tools.tool import READS, Call, Listing, Offer, Tool
+from gateway.workers.parser import Parser
 
 _SUMMARIES_ROOM = 26_000
 _MAX_OVERHEAD = 42_000
@@ -59,20 +59,22 @@ class ReadMessage(Arguments):
 async def run(call: Call, arguments: ReadMessage) -> Result:
     if arguments.mark_read and call.settings.read_only:
         raise GatewayError(Code.NOT_ALLOWED, "This gateway is read-only (--read-only). Leave out mark_read.")
-    messages = await open_messages(call, arguments.folder, arguments.asked, arguments.uidvalidity)
+    messages = await open_messages(call.mailbox, arguments.folder, arguments.asked, arguments.uidvalidity)
     found = {message.uid for message in messages}
     skipped: list[str] = []
     if arguments.thread:
-        thread = await find_thread(call, messages[0].folder, messages[0].uid, messages[0].headers)
-        messages = await load_messages(call, [(member.folder, member.uid) for member in thread.members]) or messages
+        thread = await find_thread(call.mailbox, messages[0].folder, messages[0].uid, messages[0].headers)
+        messages = (
+            await load_messages(call.mailbox, [(member.folder, member.uid) for member in thread.members]) or messages
+        )
         skipped = thread.skipped
     call.record.uids = [message.uid for message in messages]
-    readings = await read(call, messages, arguments.format, arguments.offset + arguments.max_chars + 1)
-    entries, texts = await _present(call, readings, arguments)
+    readings = await read(call.mailbox, messages, arguments.format, arguments.offset + arguments.max_chars + 1)
+    entries, texts = await _present(call.mailbox.parser, readings, arguments)
     if len(entries) < len(readings):
         skipped.append(f"The first {len(readings) - len(entries)} messages did not fit. Read them by uid.")
     if arguments.mark_read:
-        await mark_read(call, messages[-len(entries) :])
+        await mark_read(call.mailbox, messages[-len(entries) :])
     if arguments.uid and not arguments.thread:
         return Result(entries[0], texts)
     missing = [uid for uid in arguments.asked if uid not in found]
@@ -80,7 +82,7 @@ async def run(call: Call, arguments: ReadMessage) -> Result:
 
 
 async def _present(
-    call: Call, readings: list[Reading], arguments: ReadMessage
+    parser: Parser, readings: list[Reading], arguments: ReadMessage
 ) -> tuple[list[dict[str, Any]], list[str]]:
     """Each message's entry and its page of text, within the size of one result."""
     entries, sizes = [], []
@@ -93,7 +95,7 @@ async def _present(
     room = room_for_text(arguments.max_chars, sum(sizes) + 1000, len(readings))
     texts = [reading.body.text for reading in readings]
     if arguments.thread and arguments.format == "text":
-        cut = await parser_of(call).conversation(texts, arguments.max_chars, room)
+        cut = await parser.conversation(texts, arguments.max_chars, room)
     else:
         cut = pages(texts, arguments.offset, arguments.max_chars, room)
     for reading, entry, page in zip(readings, entries, cut, strict=True):

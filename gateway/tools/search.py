@@ -1,21 +1,21 @@
+"""The `search` tool."""
+
 import re
 from datetime import date
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from gateway.accounts.login import mailbox_key
+from gateway.arguments import Arguments, Line, Uid
 from gateway.content.pacing import paced
-from gateway.mailbox.call import Call
 from gateway.mailbox.reading.bodies import previews
 from gateway.mailbox.search import scope
 from gateway.mailbox.search.cursor import Cursor
-from gateway.mailbox.search.find import Page, find
+from gateway.mailbox.search.find import SearchPage, find
 from gateway.mailbox.search.query import Query
-from gateway.tools.arguments import Arguments, Line, Uid
 from gateway.tools.framing import Result, fitting
 from gateway.tools.search_rows import TRIAGE_HEADERS, search_row, triage
-from gateway.tools.tool import READS, Tool
+from gateway.tools.tool import READS, Call, Tool
 
 
 def _day(value: Any) -> date | None:
@@ -83,16 +83,20 @@ class Search(Arguments):
 
 async def run(call: Call, arguments: Search) -> Result:
     query = arguments.query
-    this_search = f"{mailbox_key(call.login.imap, call.login.credentials)} {query}"
+    this_search = f"{call.login.imap_key} {query}"
     cursor = Cursor.decode(arguments.cursor, this_search) if arguments.cursor else None
     headers = ["To"] if query.folder != "INBOX" or arguments.preview or "to" in query.terms else []
     headers += TRIAGE_HEADERS if arguments.preview else ()
-    page = await find(call, query, arguments.limit, cursor, arguments.uidvalidity, headers)
+    page = await find(call.mailbox, query, arguments.limit, cursor, arguments.uidvalidity, headers)
 
     rows = await _rows(call, page, arguments.preview)
     shown = fitting(rows)
     end = page.hits[shown - 1].place if shown < len(rows) else page.end
-    skipped = page.skipped + page.searched.skipped + await scope.provider_limits(call, query, page.searched, bool(rows))
+    skipped = (
+        page.skipped
+        + page.searched.skipped
+        + await scope.provider_limits(call.mailbox, query, page.searched, bool(rows))
+    )
     if shown < len(rows):
         skipped.append(f"Only {shown} messages fit in one result. Go on with next_cursor.")
     folder = page.searched.single
@@ -108,10 +112,10 @@ async def run(call: Call, arguments: Search) -> Result:
     )
 
 
-async def _rows(call: Call, page: Page, preview: int) -> list[dict[str, Any]]:
+async def _rows(call: Call, page: SearchPage, preview: int) -> list[dict[str, Any]]:
     outgoing = set()
     if any(hit.folder.wire != b"INBOX" for hit in page.hits):
-        roles = (await call.folders(await call.imap())).roles
+        roles = (await call.mailbox.folders()).roles
         outgoing = {roles[role].wire for role in ("sent", "drafts") if role in roles}
     everywhere = page.searched.single is None
     rows = [
@@ -119,7 +123,7 @@ async def _rows(call: Call, page: Page, preview: int) -> list[dict[str, Any]]:
         for hit in page.hits
     ]
     if preview:
-        texts = await previews(call, [hit.message for hit in page.hits], preview)
+        texts = await previews(call.mailbox, [hit.message for hit in page.hits], preview)
         for row, hit, text in zip(rows, page.hits, texts, strict=True):
             row |= await paced(hit.headers.size, triage, hit, text, call.login)
     return rows

@@ -8,7 +8,7 @@ from gateway.address import fold
 from gateway.content.headers import Person
 from gateway.content.parts import calendar_part, has_attachments
 from gateway.mailbox.search.hits import Hit
-from gateway.tools.shortening import list_people, shorten
+from gateway.tools.sizing import list_people, shorten
 
 TRIAGE_HEADERS = ("List-Id", "List-Unsubscribe", "Precedence", "Auto-Submitted")
 _LONGEST_SUBJECT, _LONGEST_NAME = 200, 80

@@ -1,11 +1,13 @@
+"""The `send` tool."""
+
 from pydantic import Field
 
-from gateway.mailbox.call import Call
+from gateway.arguments import Line
 from gateway.mailbox.writing.deliver import send
-from gateway.tools.arguments import Line
+from gateway.mailbox.writing.request import Request
+from gateway.tools.draft import describe_attachments
 from gateway.tools.framing import Result
-from gateway.tools.message_arguments import MessageArguments, describe_attachments
-from gateway.tools.tool import DESTROYS, Listing, Offer, Tool
+from gateway.tools.tool import DESTROYS, Call, Listing, Offer, Tool
 
 _DESCRIPTION = (
     "Send a new message, reply, forward or saved draft now, to allowed recipients only. Cannot be undone. "
@@ -14,12 +16,15 @@ _DESCRIPTION = (
 _TURNED_OFF = "Sending is turned off, so this refuses. Use draft."
 
 
-class Send(MessageArguments):
+class Send(Request):
     idempotency_key: Line = Field("", description="A new key sends again; a used one never does")
 
 
 async def run(call: Call, arguments: Send) -> Result:
-    receipt = await send(call, arguments.request(), arguments.idempotency_key.strip())
+    key = arguments.idempotency_key.strip()
+    receipt = await send(
+        call.submission, call.session, call.mailbox, call.author, arguments, key=key, ask=call.ask, record=call.record
+    )
     return Result(
         {
             "sent": True,

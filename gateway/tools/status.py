@@ -2,11 +2,9 @@
 
 from typing import Any
 
-from gateway.accounts.login import mailbox_key
 from gateway.errors import Code, GatewayError
-from gateway.mailbox.call import Call
 from gateway.policy.rates import Kind
-from gateway.tools.tool import abilities
+from gateway.tools.tool import Call, abilities
 
 URI = "email://status"
 
@@ -21,20 +19,18 @@ _RATES: dict[Kind, str] = {
 async def account_status(call: Call) -> dict[str, Any]:
     """The entry of an account that its IMAP server accepts."""
     try:
-        await call.imap()
+        await call.mailbox.imap()
     except GatewayError as error:
-        if (
-            error.code is not Code.RATE_LIMIT_EXCEEDED
-        ):  # only a secret that has worked gets that, and it is worth showing
+        if error.code is not Code.RATE_LIMIT_EXCEEDED:  # only a secret that has worked gets that
             raise
     login, rights, settings = call.login, call.rights, call.settings
     can = abilities(call)
     sending = "send" in can
-    inbox = mailbox_key(login.imap, login.credentials)
+    inbox = login.imap_key
     limits = {_RATES[kind]: await _allowance(call, kind, inbox) for kind in _RATES if kind != "sends"}
     smtp = None
     if sending:
-        outbox, smtp = await _outbox(call)
+        outbox, smtp = await _smtp_account(call)
         limits[_RATES["sends"]] = await _allowance(call, "sends", outbox)
     return {
         "account": login.account,
@@ -44,7 +40,7 @@ async def account_status(call: Call) -> dict[str, Any]:
         "send_allow": sending and rights.send_allow.patterns,
         "from_allow": "draft" in can and rights.from_allow.patterns,
         "confirm_send": sending and settings.confirm_send,
-        "workspace": login.configured and settings.workspace is not None,
+        "workspace": call.principal.workspace is not None,
         "smtp": smtp,
         "limits": {
             **limits,
@@ -63,16 +59,14 @@ def failure_status(error: GatewayError) -> dict[str, Any]:
 async def _allowance(call: Call, kind: Kind, mailbox: str | None) -> dict[str, int | None] | str:
     if not (limit := getattr(call.rights, _RATES[kind])):
         return "no limit"
-    return {"limit": limit, "left": await call.services.rates.left(kind, mailbox, call.rights) if mailbox else None}
+    return {"limit": limit, "left": await call.submission.rates.left(kind, mailbox, call.rights) if mailbox else None}
 
 
-async def _outbox(call: Call) -> tuple[str | None, dict[str, Any]]:
-    """The mailbox that sends are charged to, and its state. Whoever runs an IMAP server can be anyone on it."""
-    from gateway.mailbox.smtp_login import log_in_to_smtp  # the SMTP library is slow to import
-
+async def _smtp_account(call: Call) -> tuple[str | None, dict[str, Any]]:
+    """Log in to SMTP, and give the key that sends are charged to, with the state. An IMAP login proves nothing here."""
     try:
-        smtp = await log_in_to_smtp(call)
+        smtp = await call.submission.smtp.open(call.login, call.principal.address)
     except GatewayError as error:
         return None, failure_status(error)
     smtp.close()
-    return mailbox_key(smtp.endpoint, call.login.smtp_credentials), {"state": "ok"}
+    return call.login.smtp_key, {"state": "ok"}

@@ -4,9 +4,15 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Generic
 
-from gateway.mailbox.call import Call
-from gateway.policy.rights import Rights
-from gateway.tools.arguments import A
+from gateway.accounts.login import Login
+from gateway.accounts.principal import Principal
+from gateway.arguments import A
+from gateway.mailbox.mailbox import Mailbox
+from gateway.mailbox.writing.author import Author
+from gateway.mailbox.writing.deliver import Ask, Submission
+from gateway.monitoring.audit import Record
+from gateway.sessions.call_session import CallSession
+from gateway.settings.model import Rights, Settings
 from gateway.tools.framing import Result
 
 Listing = dict[str, Any]  # one entry of `tools/list`
@@ -27,6 +33,29 @@ class Offer:
     read_only: bool
     workspace: bool
     accounts: tuple[str, ...]
+
+    @classmethod
+    def to(cls, principal: Principal) -> "Offer":
+        return cls(principal.rights, principal.settings.read_only, principal.workspace is not None, principal.accounts)
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """One tool call. Only a tool sees all of it, and hands each operation the parts that it uses."""
+
+    principal: Principal
+    login: Login
+    rights: Rights
+    settings: Settings
+    session: CallSession
+    mailbox: Mailbox
+    submission: Submission
+    record: Record
+    ask: Ask | None = None
+
+    @property
+    def author(self) -> Author:
+        return Author(self.login, self.rights, self.principal.workspace, self.settings.max_attachments_mb)
 
 
 @dataclass(frozen=True)

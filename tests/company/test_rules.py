@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from gateway.errors import ConfigError
-from gateway.policy.rights import Rules
+from gateway.policy.rules import Rules
 from gateway.settings.load import load_settings
 from tests.company.nginx import DEPLOY
 from tests.company.support import send

@@ -2,8 +2,8 @@
 
 import pytest
 
+from gateway.arguments import parse_arguments
 from gateway.errors import GatewayError
-from gateway.tools.arguments import parse_arguments
 from gateway.tools.catalog import TOOLS
 
 NOTE = {"to": "bob@example.org", "body": "Hi"}

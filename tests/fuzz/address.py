@@ -7,7 +7,7 @@ from email.utils import getaddresses
 import aiosmtplib.email
 
 from gateway.address import parse_address, split_addresses
-from gateway.content.compose.heading import Heading, header_block
+from gateway.content.compose.outgoing_headers import OutgoingHeaders, header_block
 from gateway.content.headers import Headers
 
 SEEDS = [
@@ -37,7 +37,7 @@ def _check_accepted(address):
     bare = address.bare
     assert parse_address(bare) == address
     assert aiosmtplib.email.quote_address(bare) == f"<{bare}>"
-    block = header_block(Heading(address, to=(address,)), "<id@example.org>", datetime(2026, 3, 2, tzinfo=UTC))
+    block = header_block(OutgoingHeaders(address, to=(address,)), "<id@example.org>", datetime(2026, 3, 2, tzinfo=UTC))
     mail = email.message_from_string(block.decode(), policy=email.policy.default)
     assert mail.keys() == ["Date", "From", "To", "Message-ID", "X-Mailer", "MIME-Version"]
     assert [read.addr_spec for read in mail["To"].addresses] == [bare]

@@ -10,7 +10,7 @@ from dataclasses import replace
 import pytest
 
 from gateway.cli.doctor.servers import ServerChecks
-from gateway.front.services import Services
+from gateway.cli.services import build_services
 from gateway.net.network import Network
 from gateway.settings.load import load_settings
 from tests.servers.certificates import Authority
@@ -122,7 +122,7 @@ def test_a_name_that_does_not_resolve():
 
     async def examine():
         settings = load_settings({}, {"IMAP_HOST": "imap.example.org"})
-        services = Services(settings, Network(settings, resolver, dialer=None))
+        services = build_services(settings, Network(settings, resolver, dialer=None))
         return await ServerChecks(services, [], None).run(
             settings.environment.imap.endpoint("imap"), None, sending=False
         )

@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gateway.address import Address, AllowList, parse_address
-from gateway.content.compose.heading import Heading, header_block
+from gateway.content.compose.outgoing_headers import OutgoingHeaders, header_block
 from gateway.errors import GatewayError
 from gateway.policy.approval import approve
-from gateway.policy.rights import Rules
+from gateway.policy.rules import Rules
 from gateway.settings.model import Settings
 from tests.support.gateway import ALLOW_ALL
 from tests.support.messages import message
@@ -103,7 +103,9 @@ def test_whatever_the_arguments_the_envelope_is_within_the_list(client, user):
 @settings(max_examples=300)
 @given(name=noise | st.text(max_size=300), subject=noise | st.text(max_size=1000))
 def test_names_and_subjects_stay_text(name, subject):
-    heading = Heading(ANN, (Address("bob", "example.org", name), Address("cy", "example.org", name)), subject=subject)
+    heading = OutgoingHeaders(
+        ANN, (Address("bob", "example.org", name), Address("cy", "example.org", name)), subject=subject
+    )
     data = header_block(heading, "<1@example.org>", datetime.now(UTC)) + b"\r\n"
 
     assert approve(heading, data, RIGHTS, ANN.bare).recipients == (BOB, "cy@example.org")
@@ -117,7 +119,7 @@ def test_names_and_subjects_stay_text(name, subject):
     "extra", [f"Bcc: {BOB}", f"Resent-To: {BOB}", f"To: {BOB}", f"Cc: {EVE}", f"X: y\nCc: {EVE}", f"junk\r\nCc: {EVE}"]
 )
 def test_approval_reads_the_final_bytes(extra):
-    heading = Heading(ANN, (parse_address(BOB),))
+    heading = OutgoingHeaders(ANN, (parse_address(BOB),))
     data = header_block(heading, "<1@example.org>", datetime.now(UTC)) + f"{extra}\r\n\r\n".encode()
     with pytest.raises(GatewayError, match="differs from what was approved"):
         approve(heading, data, RIGHTS, ANN.bare)

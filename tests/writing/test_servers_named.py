@@ -6,10 +6,10 @@ from ipaddress import ip_address
 
 import pytest
 
+from gateway.cli.services import build_services
 from gateway.errors import GatewayError
-from gateway.front.caller import Caller
+from gateway.front.authentication import header_principal
 from gateway.front.dispatch import call_tool
-from gateway.front.services import Services
 from gateway.net.network import Network
 from gateway.settings.load import load_settings
 from tests.servers.ports import LOOPBACK
@@ -36,14 +36,14 @@ def services(own, ca, smtp, imap, gateway_env):
         sending = {"MAIL_ALLOW_SEND": "true", "MAIL_SEND_ALLOW": "@example.org", "MAIL_SENDS_PER_HOUR": "50"}
         env = gateway_env | sending | {"SMTP_HOST": smtp_host, "SMTP_PORT": "465"}
         settings = load_settings({}, {name: str(value) for name, value in env.items()})
-        return Services(settings, Network(settings, resolve, dial))
+        return build_services(settings, Network(settings, resolve, dial))
 
     return build
 
 
 async def send(services, headers):
     try:
-        await call_tool(services, Caller(False, headers), "send", NOTE, None)
+        await call_tool(services, header_principal(services, headers), "send", NOTE, None)
     except GatewayError as error:
         return error.code
 
@@ -74,7 +74,7 @@ def test_strangers_with_their_own_server_cannot_fill_the_companys_ledger(service
 
     async def steps():
         for number in range(50_000):
-            await gateway.ledger_store(f"{number}.evil.test").add(str(number), "begun", 60)
+            await gateway.submission.ledgers.of(f"{number}.evil.test").add(str(number), "begun", 60)
             await gateway.store.spend(str(number), 1, 50, 60)
         assert await send(gateway, user.headers) == "SERVER_BUSY"
         assert await send(gateway, user.login_headers) is None

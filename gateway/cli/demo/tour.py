@@ -17,7 +17,7 @@ from gateway.cli.demo.sample_mail import ANN, BOB, THIEF, login_headers
 
 
 @dataclass(frozen=True)
-class Answer:
+class Pending:
     """A result's blocks. Each is a sentence, a BEGIN line, the content and an END line."""
 
     blocks: list[str]
@@ -35,14 +35,14 @@ class Answer:
 class Person:
     client: Client
 
-    async def call(self, tool: str, *, expect_error: bool = False, **arguments: object) -> Answer:
+    async def call(self, tool: str, *, expect_error: bool = False, **arguments: object) -> Pending:
         shown = ", ".join(f"{name}={json.dumps(value)}" for name, value in arguments.items())
         click.secho(f"  > {tool}({shown})", fg="cyan")
         result = await self.client.call_tool(tool, arguments)
         blocks = [block.text for block in result.content if isinstance(block, TextContent)]
         if result.is_error != expect_error:
             raise RuntimeError(f"The tour did not expect this answer: {blocks}")
-        return Answer(blocks)
+        return Pending(blocks)
 
 
 async def give_tour(url: str) -> None:

@@ -12,6 +12,7 @@ from gateway.cli.doctor.gateway_checks import foreign_hints, gateway_checks
 from gateway.cli.doctor.policy_checks import policy_checks, sent_copy_check
 from gateway.cli.doctor.report import Check, Report, failed
 from gateway.cli.doctor.servers import ServerChecks, shown
+from gateway.cli.services import build_services
 from gateway.errors import ConfigError, GatewayError
 from gateway.front.services import Services
 from gateway.secret import Secret
@@ -23,7 +24,7 @@ _TRY_A_LOGIN = "To try one, run doctor again with MAIL_USER and MAIL_PASSWORD se
 
 async def examine(flags: Mapping[str, Any], user: str | None) -> Report:
     try:
-        services = Services(load_settings(flags))
+        services = build_services(load_settings(flags))
     except ConfigError as error:
         return Report({"Gateway": [failed("settings", str(error)), *foreign_hints()]})
     try:

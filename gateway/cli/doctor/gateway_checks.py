@@ -5,6 +5,7 @@ import json
 import socket
 
 from gateway.cli.doctor.report import Check, failed, length_of
+from gateway.front.authentication import configured_principal, header_principal
 from gateway.front.services import Services
 from gateway.secret import Secret
 from gateway.settings.endpoint import is_loopback
@@ -12,7 +13,8 @@ from gateway.settings.given import Given, foreign_variables
 from gateway.settings.model import Settings
 from gateway.settings.values import Listen
 from gateway.state.store import StoreDown
-from gateway.tools.catalog import listings, offer_to
+from gateway.tools.catalog import listings
+from gateway.tools.tool import Offer
 
 _TOOL_BUDGET = 10_000  # characters of tools/list, which the model reads on every turn
 
@@ -108,8 +110,9 @@ async def _store(services: Services) -> Check:
 
 
 def _tool_budget(services: Services) -> Check:
-    user = next((account.user for account in services.accounts), None)
-    tools = listings(offer_to(services, user, configured=user is not None))
+    tools = listings(
+        Offer.to(configured_principal(services) if services.accounts.ids else header_principal(services, {}))
+    )
     size = len(json.dumps({"tools": tools}, ensure_ascii=False, separators=(",", ":")))
     detail = f"{len(tools)} tools, {size:,} of {_TOOL_BUDGET:,} characters"
     if size > _TOOL_BUDGET:

@@ -3,9 +3,9 @@
 from gateway.accounts.providers import provider_at
 from gateway.cli.doctor.report import Check
 from gateway.front.services import Services
-from gateway.policy.rights import Rights, Rules
+from gateway.policy.rules import Rules
 from gateway.settings.endpoint import Endpoint
-from gateway.settings.model import Settings
+from gateway.settings.model import Rights, Settings
 
 
 def policy_checks(services: Services, user: str | None) -> list[Check]:

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from email.utils import encode_rfc2231
 
-from gateway.content.compose.heading import one_line
+from gateway.content.compose.outgoing_headers import one_line
 
 MEDIA_TYPE = re.compile(r"[a-z0-9][a-z0-9.+_-]{0,100}/[a-z0-9][a-z0-9.+_-]{0,150}")
 BINARY = "application/octet-stream"

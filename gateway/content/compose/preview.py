@@ -7,23 +7,25 @@ from collections.abc import Sequence
 
 from gateway.address import Address
 from gateway.content.clean import clean
-from gateway.content.compose.heading import Heading, one_line
 from gateway.content.compose.mime import file_name
+from gateway.content.compose.outgoing_headers import OutgoingHeaders, one_line
 
 _MAX_TEXT = 50_000
 _MAX_HIDDEN = 5_000
 
 
-def question(heading: Heading, text: str, files: Sequence[tuple[str, int]], hidden_words: Sequence[str]) -> str:
+def question(
+    outgoing: OutgoingHeaders, text: str, files: Sequence[tuple[str, int]], hidden_words: Sequence[str]
+) -> str:
     visible = clean(text)
     invisible = len(text.replace("\r\n", "\n")) - len(visible)
     facts = [
-        ("From", _addresses([heading.sender])),
-        ("To", _addresses(heading.to)),
-        ("Cc", _addresses(heading.cc)),
-        ("Bcc", _addresses(heading.bcc)),
-        ("Reply-To", _addresses(heading.reply_to)),
-        ("Subject", heading.subject or "(none)"),
+        ("From", _addresses([outgoing.sender])),
+        ("To", _addresses(outgoing.to)),
+        ("Cc", _addresses(outgoing.cc)),
+        ("Bcc", _addresses(outgoing.bcc)),
+        ("Reply-To", _addresses(outgoing.reply_to)),
+        ("Subject", outgoing.subject or "(none)"),
         *(("Attachment", f"{file_name(name)} ({size:,} bytes)") for name, size in files),
         ("Only in the HTML version", _cut(" ".join(hidden_words), _MAX_HIDDEN)),
         ("Not shown", f"{invisible:,} invisible characters" if invisible else ""),

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from gateway.address import Address, parse_address
-from gateway.content.compose.heading import distinct
+from gateway.content.compose.outgoing_headers import distinct
 from gateway.content.headers import Headers
 from gateway.errors import Code, GatewayError
 

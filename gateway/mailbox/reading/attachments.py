@@ -12,10 +12,10 @@ from gateway.content.documents.reading import Excerpt
 from gateway.content.parts import Part, is_opaque_signed
 from gateway.content.transfer import decode_transfer
 from gateway.errors import Code, GatewayError
-from gateway.mailbox.call import Call
-from gateway.mailbox.reading.message import Message, Want, load_parts, parser_of, part_data
+from gateway.mailbox.mailbox import Mailbox
+from gateway.mailbox.reading.message import Message, Want, load_parts, part_data
 
-TELLING_BYTES = 16 * 1024
+SNIFF_BYTES = 16 * 1024
 _BYTES_PER_CHARACTER = 3  # as sent; where that is too few, the whole is downloaded after all
 _CHARSET_EVIDENCE = 650_000  # as sent: all that the charset is judged by, so that every page is decoded alike
 
@@ -24,36 +24,36 @@ def wrapper_of(message: Message) -> Part | None:
     return next((part for part in message.attachments if part.is_tnef or is_opaque_signed(part)), None)
 
 
-async def unwrap(call: Call, message: Message, wrapper: Part) -> tuple[Body, list[Part]]:
+async def unwrap(mailbox: Mailbox, message: Message, wrapper: Part) -> tuple[Body, list[Part]]:
     """The wrapped body and files. The files' bytes are then at hand, like any other part's."""
-    body, files = await parser_of(call).unwrap(wrapper, await part_data(call, message, wrapper))
+    body, files = await mailbox.parser.unwrap(wrapper, await part_data(mailbox, message, wrapper))
     message.data.update(files)
     return body, [part for part, _ in files]
 
 
 def start_of(message: Message, part: Part) -> File:
     """Enough of a part that is at hand to tell its kind."""
-    data = decode_transfer(message.data.get(part, b"")[:TELLING_BYTES], part.encoding)
+    data = decode_transfer(message.data.get(part, b"")[:SNIFF_BYTES], part.encoding)
     return File(data, part.filename, part.content_type)
 
 
-async def excerpt_of(call: Call, message: Message, part: Part, offset: int, length: int) -> tuple[Excerpt, bytes]:
+async def excerpt_of(mailbox: Mailbox, message: Message, part: Part, offset: int, length: int) -> tuple[Excerpt, bytes]:
     """A stretch of an attachment's text, or its picture. Of a long plain text, only the start is downloaded."""
-    parser = parser_of(call)
+    parser = mailbox.parser
     if part.content_type.startswith("text/"):
-        await load_parts(call, [Want(message, part, _BYTES_PER_CHARACTER * (offset + length) + _CHARSET_EVIDENCE)])
+        await load_parts(mailbox, [Want(message, part, _BYTES_PER_CHARACTER * (offset + length) + _CHARSET_EVIDENCE)])
         if part in message.incomplete and is_plain_text(start_of(message, part)):
             excerpt, _ = await parser.excerpt(part, message.data[part], offset, length)
             if excerpt.more:
                 return replace(excerpt, size=part.decoded_size), b""
-    return await parser.excerpt(part, await part_data(call, message, part), offset, length)
+    return await parser.excerpt(part, await part_data(mailbox, message, part), offset, length)
 
 
-async def attachment_at(call: Call, message: Message, index: int) -> Part:
+async def attachment_at(mailbox: Mailbox, message: Message, index: int) -> Part:
     """Give the result to `part_data` or `part_bytes`."""
     found = message.attachments
     if index >= len(found) and (wrapper := wrapper_of(message)):
-        found = found + (await unwrap(call, message, wrapper))[1]
+        found = found + (await unwrap(mailbox, message, wrapper))[1]
     if not 0 <= index < len(found):
         advice = f"index goes from 0 to {len(found) - 1}" if found else "it has none"
         raise GatewayError(Code.INVALID_ARGUMENT, f"The message has no attachment {index}: {advice}.")

@@ -7,8 +7,8 @@ from gateway.content.body import LONGEST_STUB, Body, Form, is_stub, join_bodies
 from gateway.content.pacing import pace
 from gateway.content.parts import Part, body_parts
 from gateway.content.quotes import own_words
-from gateway.mailbox.call import Call
-from gateway.mailbox.reading.message import Message, Want, load_parts, parser_of
+from gateway.mailbox.mailbox import Mailbox
+from gateway.mailbox.reading.message import Message, Want, load_parts
 
 _MAX_BODY_PARTS = 100
 _MAX_PREVIEW_PARTS = 3
@@ -19,14 +19,14 @@ _MOST_BYTES_PER_CHARACTER = 13  # an emoji in quoted-printable
 _SPARE_TEXT_BYTES = 200_000
 
 
-async def bodies(call: Call, messages: Sequence[Message], characters: int, form: Form = "text") -> list[Body]:
+async def bodies(mailbox: Mailbox, messages: Sequence[Message], characters: int, form: Form = "text") -> list[Body]:
     """Each body as a person would read it: at least its first `characters`, if it has that many."""
     chosen: list[tuple[Message, list[Part]]] = []
     for message in messages:
         await pace()
         plain = body_parts(message.root)
         chosen += [(message, plain), (message, _html_rival(message, plain))]
-    texts = await _convert(call, chosen, characters, form)
+    texts = await _convert(mailbox, chosen, characters, form)
     found = []
     for body, rival in zip(texts[::2], texts[1::2], strict=True):
         await pace()
@@ -34,16 +34,18 @@ async def bodies(call: Call, messages: Sequence[Message], characters: int, form:
     return found
 
 
-async def html_bodies(call: Call, messages: Sequence[Message], characters: int, form: Form = "source") -> list[Body]:
+async def html_bodies(
+    mailbox: Mailbox, messages: Sequence[Message], characters: int, form: Form = "source"
+) -> list[Body]:
     """Each message's HTML, as written unless `form` says otherwise. It is empty for a message that has none."""
     chosen = [(message, [part for part in body_parts(message.root, html=True) if part.is_html]) for message in messages]
-    return await _convert(call, chosen, characters, form)
+    return await _convert(mailbox, chosen, characters, form)
 
 
-async def previews(call: Call, messages: Sequence[Message], characters: int) -> list[str]:
+async def previews(mailbox: Mailbox, messages: Sequence[Message], characters: int) -> list[str]:
     """The start of each body without its quotes, on one line."""
     lines = []
-    for body in await bodies(call, messages, 2 * characters, "preview"):
+    for body in await bodies(mailbox, messages, 2 * characters, "preview"):
         await pace()
         lines.append(" ".join(own_words(body.text[: 4 * characters + 1000]).split())[:characters])
     return lines
@@ -57,15 +59,17 @@ def _html_rival(message: Message, plain: list[Part]) -> list[Part]:
     return [] if html == plain else html
 
 
-async def _convert(call: Call, chosen: list[tuple[Message, list[Part]]], characters: int, form: Form) -> list[Body]:
+async def _convert(
+    mailbox: Mailbox, chosen: list[tuple[Message, list[Part]]], characters: int, form: Form
+) -> list[Body]:
     # Enough to tell a stub from the real thing, however little is to be shown.
     characters = max(characters, 20 * LONGEST_STUB) if form != "preview" else characters + LONGEST_STUB
     most = _MAX_PREVIEW_PARTS if form == "preview" else _MAX_BODY_PARTS
-    room = (await call.imap()).bytes_left // max(sum(bool(parts) for _, parts in chosen), 1)
+    room = (await mailbox.imap()).bytes_left // max(sum(bool(parts) for _, parts in chosen), 1)
     wants = [_wants(message, parts[:most], characters, form, room) for message, parts in chosen]
-    await load_parts(call, (want for own in wants for want in own))
+    await load_parts(mailbox, (want for own in wants for want in own))
     at_hand = [(want.part, want.message.data.get(want.part, b"")) for own in wants for want in own]
-    texts = iter(await parser_of(call).bodies(at_hand, form, characters))
+    texts = iter(await mailbox.parser.bodies(at_hand, form, characters))
     results = []
     for (message, parts), own in zip(chosen, wants, strict=True):
         body = join_bodies([next(texts) for _ in own])

@@ -1,7 +1,7 @@
 """Loads messages, and the parts of them that are needed.
 
 Rules:
-- The structure and a first piece come in one round trip. Parts that lie in that piece are never asked for.
+- The structure and a prefix of the message come in one round trip. Parts that lie in that prefix are never asked for.
 - Whatever else is needed, for any number of messages and folders, takes one more round trip.
 - A download that would pass the call's budget is refused before it starts.
 """
@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from gateway.accounts.login import mailbox_key
 from gateway.content import parts
 from gateway.content.headers import MAX_HEADER_BYTES, Headers, header_end
 from gateway.content.mime import file_name
@@ -23,12 +22,11 @@ from gateway.errors import Code, GatewayError
 from gateway.imap.bodystructure import to_part
 from gateway.imap.fetch import Row, fetch, peek
 from gateway.imap.session import Session
-from gateway.mailbox.call import Call
+from gateway.mailbox.mailbox import Mailbox
 from gateway.mailbox.opening import Opened, fetch_in, open_with
-from gateway.workers.parser import Parser
 
-_FIRST_PIECE = 64 * 1024
-_FIRST_PIECE_OF_MANY = 24 * 1024
+_PREFIX_BYTES = 64 * 1024
+_PREFIX_BYTES_OF_MANY = 24 * 1024
 _SECTIONS_PER_COMMAND = 20
 _WHOLE_NAME = re.compile(r" |\.[0-9]?[A-Za-z][A-Za-z0-9]{0,9}$")
 
@@ -43,7 +41,7 @@ class Message:
     size: int = 0
     flags: frozenset[str] = frozenset()
     """In upper case."""
-    piece: bytes = b""
+    prefix: bytes = b""
     """The start of the message, with all its headers."""
     data: dict[Part, bytes] = field(default_factory=dict)
     """The parts at hand, still transfer-encoded."""
@@ -54,7 +52,7 @@ class Message:
 
     @cached_property
     def headers(self) -> Headers:
-        return Headers(self.piece)
+        return Headers(self.prefix)
 
     @cached_property
     def attachments(self) -> list[Part]:
@@ -79,28 +77,26 @@ class Want(NamedTuple):
         return self.part not in self.message.incomplete or len(have) >= (self.length or self.part.size)
 
 
-def parser_of(call: Call) -> Parser:
-    return Parser(call.workers, mailbox_key(call.login.imap, call.login.credentials))
-
-
-async def open_messages(call: Call, folder: str, uids: Sequence[int], uidvalidity: int | None = None) -> list[Message]:
+async def open_messages(
+    mailbox: Mailbox, folder: str, uids: Sequence[int], uidvalidity: int | None = None
+) -> list[Message]:
     """Open a folder by name or role, and load those of `uids` that are there. None at all is an error."""
-    length = _piece_length(len(uids))
-    opened, rows = await open_with(call, folder, uidvalidity, lambda session: fetch(session, uids, *_items(length)))
+    length = _prefix_length(len(uids))
+    opened, rows = await open_with(mailbox, folder, uidvalidity, lambda session: fetch(session, uids, *_items(length)))
     messages = [await _message(opened, rows[uid], length) for uid in uids if uid in rows]
     if not messages:
         raise _not_found()
-    await _complete_headers(await call.imap(), messages, length)
+    await _complete_headers(await mailbox.imap(), messages, length)
     return messages
 
 
-async def open_message(call: Call, folder: str, uid: int, uidvalidity: int | None = None) -> Message:
-    return (await open_messages(call, folder, [uid], uidvalidity))[0]
+async def open_message(mailbox: Mailbox, folder: str, uid: int, uidvalidity: int | None = None) -> Message:
+    return (await open_messages(mailbox, folder, [uid], uidvalidity))[0]
 
 
-async def load_messages(call: Call, places: Sequence[tuple[Opened, int]]) -> list[Message]:
+async def load_messages(mailbox: Mailbox, places: Sequence[tuple[Opened, int]]) -> list[Message]:
     """Load by folder and UID, from folders that this call has opened. A message that is gone is left out."""
-    session, length = await call.imap(), _piece_length(len(places))
+    session, length = await mailbox.imap(), _prefix_length(len(places))
     answers = {
         folder: fetch_in(session, folder, [uid for place, uid in places if place == folder], *_items(length))
         for folder in dict.fromkeys(folder for folder, _ in places)
@@ -111,7 +107,7 @@ async def load_messages(call: Call, places: Sequence[tuple[Opened, int]]) -> lis
     return messages
 
 
-async def load_parts(call: Call, wants: Iterable[Want]) -> None:
+async def load_parts(mailbox: Mailbox, wants: Iterable[Want]) -> None:
     """Put each wanted part in its message's `data`. That of a message erased meanwhile stays absent."""
     lacking: dict[Message, dict[Part, int | None]] = {}
     for want in wants:
@@ -119,7 +115,7 @@ async def load_parts(call: Call, wants: Iterable[Want]) -> None:
             lacking.setdefault(want.message, {})[want.part] = want.length
     if not lacking:
         return
-    session = await call.imap()
+    session = await mailbox.imap()
     _require_room(session, sum(length or part.size for own in lacking.values() for part, length in own.items()))
     # Messages that need the same sections share a command.
     commands: dict[Opened, dict[tuple[str, ...], list[Message]]] = {}
@@ -142,23 +138,23 @@ async def load_parts(call: Call, wants: Iterable[Want]) -> None:
                 message.erased = True
 
 
-async def part_data(call: Call, message: Message, part: Part) -> bytes:
+async def part_data(mailbox: Mailbox, message: Message, part: Part) -> bytes:
     """One whole part, still transfer-encoded."""
-    await load_parts(call, [Want(message, part)])
+    await load_parts(mailbox, [Want(message, part)])
     if part not in message.data:
         raise _not_found()
     return message.data[part]
 
 
-async def part_bytes(call: Call, message: Message, part: Part) -> bytes:
+async def part_bytes(mailbox: Mailbox, message: Message, part: Part) -> bytes:
     """One whole part, decoded: an attachment as its sender's file."""
-    return await parser_of(call).decoded(part, await part_data(call, message, part))
+    return await mailbox.parser.decoded(part, await part_data(mailbox, message, part))
 
 
-async def raw_message(call: Call, message: Message) -> bytes:
-    if len(message.piece) == message.size:
-        return message.piece
-    session = await call.imap()
+async def raw_message(mailbox: Mailbox, message: Message) -> bytes:
+    if len(message.prefix) == message.size:
+        return message.prefix
+    session = await mailbox.imap()
     _require_room(session, message.size)
     row = (await fetch_in(session, message.folder, [message.uid], peek(""))).get(message.uid)
     if row is None:
@@ -166,8 +162,8 @@ async def raw_message(call: Call, message: Message) -> bytes:
     return row.section("") or b""
 
 
-def _piece_length(count: int) -> int:
-    return _FIRST_PIECE if count == 1 else _FIRST_PIECE_OF_MANY
+def _prefix_length(count: int) -> int:
+    return _PREFIX_BYTES if count == 1 else _PREFIX_BYTES_OF_MANY
 
 
 def _items(length: int) -> tuple[str, ...]:
@@ -175,15 +171,15 @@ def _items(length: int) -> tuple[str, ...]:
 
 
 async def _message(folder: Opened, row: Row, length: int) -> Message:
-    piece = row.section("") or b""
-    root = await paced(row.length - len(piece), to_part, row.structure)
+    prefix = row.section("") or b""
+    root = await paced(row.length - len(prefix), to_part, row.structure)
     if root.is_multipart and not any(part.size for part in parts.leaves(root)):
         # The boundary never occurs, so the server found no parts in what may be ordinary text.
-        start, boundary = header_end(piece), root.params.get("boundary", "").encode("latin-1")
-        if start and not (boundary and b"\n--" + boundary in piece):
+        start, boundary = header_end(prefix), root.params.get("boundary", "").encode("latin-1")
+        if start and not (boundary and b"\n--" + boundary in prefix):
             root = Part("TEXT", size=row.size - start)
     return Message(
-        folder, row.uid, root, row.size, row.flags, piece, cut_sections(root, piece, whole=len(piece) < length)
+        folder, row.uid, root, row.size, row.flags, prefix, cut_sections(root, prefix, whole=len(prefix) < length)
     )
 
 
@@ -191,11 +187,11 @@ async def _complete_headers(session: Session, messages: list[Message], length: i
     answers = [
         (message, fetch_in(session, message.folder, [message.uid], peek("HEADER", 0, MAX_HEADER_BYTES)))
         for message in messages
-        if len(message.piece) >= length and header_end(message.piece) is None
+        if len(message.prefix) >= length and header_end(message.prefix) is None
     ]
     for message, answer in answers:
         if row := (await answer).get(message.uid):
-            message.piece = row.section("HEADER") or message.piece
+            message.prefix = row.section("HEADER") or message.prefix
     await _complete_names(session, messages)
 
 
@@ -210,7 +206,7 @@ async def _complete_names(session: Session, messages: list[Message]) -> None:
             part: "HEADER" if part is message.root else f"{part.section}.MIME"
             for part in doubtful[:_SECTIONS_PER_COMMAND]
         }
-        if items := [peek(section, 0, _FIRST_PIECE_OF_MANY) for section in sections.values()]:
+        if items := [peek(section, 0, _PREFIX_BYTES_OF_MANY) for section in sections.values()]:
             answers.append((message.uid, sections, fetch_in(session, message.folder, [message.uid], *items)))
     for uid, sections, answer in answers:
         if row := (await answer).get(uid):

@@ -11,11 +11,11 @@ from gateway.content.parts import Part, calendar_part, is_encrypted
 from gateway.content.warnings import header_warnings, hidden_text_warning
 from gateway.errors import Code, GatewayError
 from gateway.imap.changes import store
-from gateway.mailbox.call import Call
+from gateway.mailbox.mailbox import Mailbox
 from gateway.mailbox.opening import open_folder
 from gateway.mailbox.reading.attachments import unwrap, wrapper_of
 from gateway.mailbox.reading.bodies import bodies, html_bodies
-from gateway.mailbox.reading.message import Message, Want, load_parts, parser_of
+from gateway.mailbox.reading.message import Message, Want, load_parts
 
 Format = Literal["text", "html", "headers"]
 
@@ -33,7 +33,7 @@ class Reading:
     invite: dict[str, Any] = field(default_factory=dict)
 
 
-async def read(call: Call, messages: Sequence[Message], form: Format, characters: int) -> list[Reading]:
+async def read(mailbox: Mailbox, messages: Sequence[Message], form: Format, characters: int) -> list[Reading]:
     """The messages may be from several folders. Each body holds at least its first `characters`."""
     readings = []
     for message in messages:
@@ -44,28 +44,30 @@ async def read(call: Call, messages: Sequence[Message], form: Format, characters
             headers = reading.message.headers
             reading.body = Body(clean(await paced(headers.size, headers.listing)))
         return readings
-    for reading, body in zip(readings, await bodies(call, messages, characters), strict=True):
+    for reading, body in zip(readings, await bodies(mailbox, messages, characters), strict=True):
         reading.body = body
-        await _add_wrapped(call, reading)
-    await _add_invites(call, readings)
+        await _add_wrapped(mailbox, reading)
+    await _add_invites(mailbox, readings)
     if form == "html":
-        await _use_html(call, readings, characters)
+        await _use_html(mailbox, readings, characters)
     for reading in readings:
         reading.warnings += _content_warnings(reading)
     return readings
 
 
-async def mark_read(call: Call, messages: Sequence[Message]) -> None:
+async def mark_read(mailbox: Mailbox, messages: Sequence[Message]) -> None:
     unread = [message for message in messages if "\\SEEN" not in message.flags]
     for folder in dict.fromkeys(message.folder for message in unread):
-        await open_folder(call, folder.name, folder.uidvalidity, write=True)
-        await store(await call.imap(), [message.uid for message in unread if message.folder == folder], "+", ["\\Seen"])
+        await open_folder(mailbox, folder.name, folder.uidvalidity, write=True)
+        await store(
+            await mailbox.imap(), [message.uid for message in unread if message.folder == folder], "+", ["\\Seen"]
+        )
 
 
-async def _add_wrapped(call: Call, reading: Reading) -> None:
+async def _add_wrapped(mailbox: Mailbox, reading: Reading) -> None:
     if wrapper := wrapper_of(reading.message):
         try:
-            body, files = await unwrap(call, reading.message, wrapper)
+            body, files = await unwrap(mailbox, reading.message, wrapper)
         except GatewayError as error:
             if error.code not in _PARSER_FAILED:
                 raise
@@ -76,20 +78,20 @@ async def _add_wrapped(call: Call, reading: Reading) -> None:
             reading.body = body
 
 
-async def _add_invites(call: Call, readings: list[Reading]) -> None:
+async def _add_invites(mailbox: Mailbox, readings: list[Reading]) -> None:
     found = [(reading, part) for reading in readings if (part := calendar_part(reading.message.root))]
     small = [(reading, part) for reading, part in found if part.size <= _MAX_INVITE_BYTES]
-    await load_parts(call, [Want(reading.message, part) for reading, part in small])
+    await load_parts(mailbox, [Want(reading.message, part) for reading, part in small])
     for reading, part in small:
         try:
-            reading.invite = await parser_of(call).invite(part, reading.message.data.get(part, b""))
+            reading.invite = await mailbox.parser.invite(part, reading.message.data.get(part, b""))
         except GatewayError:
             reading.warnings.append("The calendar data in this message could not be read.")
 
 
-async def _use_html(call: Call, readings: list[Reading], characters: int) -> None:
+async def _use_html(mailbox: Mailbox, readings: list[Reading], characters: int) -> None:
     messages = [reading.message for reading in readings]
-    sources, shown = await html_bodies(call, messages, characters), await html_bodies(call, messages, 0, "text")
+    sources, shown = await html_bodies(mailbox, messages, characters), await html_bodies(mailbox, messages, 0, "text")
     for reading, source, page in zip(readings, sources, shown, strict=True):
         if not source.text:
             reading.warnings.append("This message has no HTML form: its text follows.")

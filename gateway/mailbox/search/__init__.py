@@ -1,1 +1,1 @@
-"""Finding mail: the server narrows, an order walks its matches newest first, and a sieve does what it cannot."""
+"""Finding mail: the server narrows, its matches are walked newest first, and a local filter does the rest."""

@@ -15,7 +15,7 @@ from gateway.content.pacing import pace
 from gateway.imap.encode import Argument
 from gateway.imap.fetch import Row
 from gateway.imap.search import imap_date, search, sort_by_date
-from gateway.imap.session import Answer, Session
+from gateway.imap.session import Pending, Session
 from gateway.mailbox.opening import Opened, fetch_in
 from gateway.mailbox.search.hits import Hit, Place, header_item, headers_of, identity_of, seconds_of
 
@@ -27,7 +27,7 @@ _BEFORE_ALL = Place(2**62, 0, 0)
 _INBOX_RANK = 2**32 - 1  # of copies of one message, the one in INBOX is shown
 
 
-def candidates(criteria: Sequence[Argument], after: Place | None) -> Callable[[Session], Answer[list[int]]]:
+def candidates(criteria: Sequence[Argument], after: Place | None) -> Callable[[Session], Pending[list[int]]]:
     """The command that lists a folder's matches, the likeliest to be newest last."""
     if after and after.seconds > 0:
         # Servers compare days in the message's own time zone.

@@ -9,9 +9,9 @@ from gateway.content.pacing import pace
 from gateway.errors import Code, GatewayError
 from gateway.imap.listing import Listed
 from gateway.imap.search import SearchRefused
-from gateway.imap.session import Answer, Session
-from gateway.mailbox.call import Call
+from gateway.imap.session import Pending, Session
 from gateway.mailbox.folders import GMAIL, Folders
+from gateway.mailbox.mailbox import Mailbox
 from gateway.mailbox.opening import Opened, visit
 from gateway.mailbox.search.query import Query
 
@@ -45,7 +45,7 @@ def everywhere(folders: Folders) -> list[Listed]:
 
 
 async def search_each(
-    session: Session, folders: Sequence[Listed], job: Callable[[Session], Answer[list[int]]], *, partly: bool = True
+    session: Session, folders: Sequence[Listed], job: Callable[[Session], Pending[list[int]]], *, partly: bool = True
 ) -> Found:
     """Raises SearchRefused if no folder takes the search; without `partly`, if any does not."""
     found, closed, refusal = Found(), [], None
@@ -65,10 +65,10 @@ async def search_each(
 
 
 async def _visits(
-    session: Session, folders: Sequence[Listed], job: Callable[[Session], Answer[list[int]]]
-) -> AsyncIterator[tuple[Listed, Answer[tuple[Opened, list[int]]]]]:
+    session: Session, folders: Sequence[Listed], job: Callable[[Session], Pending[list[int]]]
+) -> AsyncIterator[tuple[Listed, Pending[tuple[Opened, list[int]]]]]:
     """Commands are sent well ahead of the answer that is read, but not for many thousand folders at once."""
-    sent: deque[tuple[Listed, Answer[tuple[Opened, list[int]]]]] = deque()
+    sent: deque[tuple[Listed, Pending[tuple[Opened, list[int]]]]] = deque()
     for folder in folders:
         await pace()
         sent.append((folder, visit(session, folder, job)))
@@ -79,13 +79,13 @@ async def _visits(
         yield sent.popleft()
 
 
-async def provider_limits(call: Call, query: Query, searched: Searched, found_any: bool) -> list[str]:
+async def provider_limits(mailbox: Mailbox, query: Query, searched: Searched, found_any: bool) -> list[str]:
     """What the provider is known to leave out of a search without saying so."""
     notes = []
-    provider = provider_at(call.login.imap.host)
+    provider = provider_at(mailbox.server.host)
     shown = provider.visible_messages if provider else None
     if shown and any(folder.exists >= shown for folder in searched.folders):
         notes.append(f"This provider shows only the newest {shown} messages of a folder; older ones were not searched.")
-    if query.terms and not found_any and GMAIL in (await call.imap()).capabilities:
+    if query.terms and not found_any and GMAIL in (await mailbox.imap()).capabilities:
         notes.append("This server matches whole words only, so parts of words were not searched.")
     return notes

@@ -15,7 +15,7 @@ from gateway.imap.encode import Argument
 from gateway.imap.listing import Listed
 from gateway.imap.search import SearchRefused, search
 from gateway.imap.session import Session
-from gateway.mailbox.call import Call
+from gateway.mailbox.mailbox import Mailbox
 from gateway.mailbox.opening import Opened, fetch_in
 from gateway.mailbox.search import scope
 from gateway.mailbox.search.hits import header_item, headers_of, identity_of, seconds_of
@@ -45,10 +45,10 @@ class Thread:
     skipped: list[str]
 
 
-async def find_thread(call: Call, folder: Opened, uid: int, headers: Headers) -> Thread:
+async def find_thread(mailbox: Mailbox, folder: Opened, uid: int, headers: Headers) -> Thread:
     """`headers` are those of the message that the caller named."""
-    session = await call.imap()
-    folders = await call.folders(session)
+    session = await mailbox.imap()
+    folders = await mailbox.folders()
     # What is only drafted was never said. The named message's own folder counts, whichever it is.
     places = [place for place in scope.everywhere(folders) if not folders.is_under("drafts", place.name)]
     places += [place for place in folders.selectable if place.wire == folder.wire and place not in places]
@@ -58,7 +58,7 @@ async def find_thread(call: Call, folder: Opened, uid: int, headers: Headers) ->
     known = dict.fromkeys(_identifiers(headers))
     asked: set[str] = set()
     skipped: list[str] = []
-    stop_at = call.seconds_left * (1 - _SHARE_OF_DEADLINE)
+    stop_at = mailbox.deadline.seconds_left * (1 - _SHARE_OF_DEADLINE)
     for _ in range(_MAX_ROUNDS):
         batch = _one_commands_worth(identifier for identifier in known if identifier not in asked)
         asked.update(batch)
@@ -69,7 +69,7 @@ async def find_thread(call: Call, folder: Opened, uid: int, headers: Headers) ->
             if key not in members and (key == (folder.wire, uid) or known.keys() & candidate.identifiers):
                 members[key] = candidate
                 known |= dict.fromkeys(candidate.identifiers)
-        if known.keys() <= asked or len(candidates) >= _MAX_CANDIDATES or call.seconds_left < stop_at:
+        if known.keys() <= asked or len(candidates) >= _MAX_CANDIDATES or mailbox.deadline.seconds_left < stop_at:
             break
     if known.keys() - asked or len(candidates) >= _MAX_CANDIDATES:
         skipped.append("The conversation was not followed to its end. Search by subject for the rest.")

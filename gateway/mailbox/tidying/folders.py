@@ -8,16 +8,16 @@ from gateway.imap import changes, listing
 from gateway.imap.encode import encode_folder
 from gateway.imap.listing import Listed
 from gateway.imap.session import Session
-from gateway.mailbox.call import Call
 from gateway.mailbox.folders import Folders
+from gateway.mailbox.mailbox import Mailbox
 
 _SPECIAL = frozenset({"\\ALL", "\\ARCHIVE", "\\DRAFTS", "\\FLAGGED", "\\IMPORTANT", "\\JUNK", "\\SENT", "\\TRASH"})
 
 
-async def create(call: Call, name: str) -> str:
+async def create(mailbox: Mailbox, name: str) -> str:
     """Returns the new folder's full name."""
-    session = await call.imap()
-    folders = await call.folders(session)
+    session = await mailbox.imap()
+    folders = await mailbox.folders()
     full_name = await _free_name(session, folders, name.strip(" /"))
     if _role_by_name(folders, full_name) in folders.roles:
         raise _takes_a_role()
@@ -25,10 +25,10 @@ async def create(call: Call, name: str) -> str:
     return full_name
 
 
-async def rename(call: Call, name: str, new_name: str) -> tuple[str, str]:
+async def rename(mailbox: Mailbox, name: str, new_name: str) -> tuple[str, str]:
     """Returns the old and the new full name."""
-    session = await call.imap()
-    folders = await call.folders(session)
+    session = await mailbox.imap()
+    folders = await mailbox.folders()
     folder = _ordinary(folders, name)
     full_name = await _free_name(session, folders, new_name.strip("/"))  # an undo brings back spaces too
     if folders.is_outbox(folder.name) or folders.is_outbox(full_name):
@@ -36,19 +36,19 @@ async def rename(call: Call, name: str, new_name: str) -> tuple[str, str]:
     if _role_by_name(folders, full_name):
         raise _takes_a_role()
     if folders.is_emptied(full_name) and not folders.is_emptied(folder.name):
-        await call.charge("removals", await _count(session, folder))
+        await mailbox.charge("removals", await _count(session, folder))
     await changes.rename(session, folder.wire, encode_folder(full_name))
     return folder.name, full_name
 
 
-async def delete(call: Call, name: str, expected: int) -> str:
-    session = await call.imap()
-    folder = _ordinary(await call.folders(session), name)
+async def delete(mailbox: Mailbox, name: str, expected: int) -> str:
+    session = await mailbox.imap()
+    folder = _ordinary(await mailbox.folders(), name)
     if (count := await _count(session, folder)) != expected:
         message = f"The folder's message count is {count}, not {expected}, so it was kept. Look at what is in it."
         raise GatewayError(Code.INVALID_ARGUMENT, message)
     if count:
-        await call.charge("removals", count)
+        await mailbox.charge("removals", count)
     await changes.delete(session, folder.wire)
     return folder.name
 

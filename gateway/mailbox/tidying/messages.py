@@ -12,10 +12,11 @@ from gateway.errors import Code, GatewayError
 from gateway.imap import changes
 from gateway.imap.fetch import Row, fetch
 from gateway.imap.listing import Listed
-from gateway.mailbox.call import Call
 from gateway.mailbox.folders import Folders, ensure_role
+from gateway.mailbox.mailbox import Mailbox
 from gateway.mailbox.opening import Opened, open_with
 from gateway.mailbox.tidying import moving
+from gateway.monitoring.audit import Record
 
 _DRAFT = "\\Draft"
 
@@ -25,6 +26,8 @@ class Selection:
     folder: str
     uidvalidity: int
     uids: Sequence[int]
+    record: Record
+    """The audit record, which is told which of them were there."""
 
 
 @dataclass(slots=True)
@@ -40,10 +43,10 @@ class Outcome:
         self.done = [uid for uid in self.done if uid in found]
 
 
-async def copy(call: Call, selection: Selection, destination: str) -> Outcome:
-    session = await call.imap()
-    listing = call.folders(session)
-    source, rows, outcome = await _look(call, selection, write=False)
+async def copy(mailbox: Mailbox, selection: Selection, destination: str) -> Outcome:
+    session = await mailbox.imap()
+    listing = mailbox.ask_for_folders(session)
+    source, rows, outcome = await _look(mailbox, selection, write=False)
     folders = await listing
     target = folders.require(destination)
     _check_destination(folders, source, target, rows)
@@ -51,12 +54,12 @@ async def copy(call: Call, selection: Selection, destination: str) -> Outcome:
     return outcome
 
 
-async def move(call: Call, selection: Selection, destination: str | None, role: str = "") -> Outcome:
+async def move(mailbox: Mailbox, selection: Selection, destination: str | None, role: str = "") -> Outcome:
     """Move to the folder that `destination` names, else to the one with `role`."""
-    session = await call.imap()
+    session = await mailbox.imap()
     moving.require_move(session)
-    listing = call.folders(session)
-    source, rows, outcome = await _look(call, selection, write=True)
+    listing = mailbox.ask_for_folders(session)
+    source, rows, outcome = await _look(mailbox, selection, write=True)
     folders = await listing
     target: Listed
     if destination:
@@ -72,7 +75,7 @@ async def move(call: Call, selection: Selection, destination: str | None, role: 
         return outcome
     _check_destination(folders, source, target, rows)
     if folders.is_emptied(target.name):
-        await call.charge("removals", len(outcome.done))
+        await mailbox.charge("removals", len(outcome.done))
     if folders.role_of(source.wire) == "drafts":  # not every mail program flags its drafts, and the undo needs that
         await changes.store(session, _not_drafts(rows), "+", [_DRAFT])
     arrived = await moving.move(session, outcome.done, target.wire)
@@ -88,9 +91,9 @@ async def move(call: Call, selection: Selection, destination: str | None, role: 
     return outcome
 
 
-async def flag(call: Call, selection: Selection, add: Sequence[str], remove: Sequence[str]) -> Outcome:
-    session = await call.imap()
-    source, before, outcome = await _look(call, selection, write=True)
+async def flag(mailbox: Mailbox, selection: Selection, add: Sequence[str], remove: Sequence[str]) -> Outcome:
+    session = await mailbox.imap()
+    source, before, outcome = await _look(mailbox, selection, write=True)
     signed: dict[Literal["+", "-"], Sequence[str]] = {"+": add, "-": remove}
     for sign, flags in signed.items():
         if flags:
@@ -111,12 +114,12 @@ async def flag(call: Call, selection: Selection, add: Sequence[str], remove: Seq
     return outcome
 
 
-async def erase(call: Call, selection: Selection) -> Outcome:
-    session = await call.imap()
+async def erase(mailbox: Mailbox, selection: Selection) -> Outcome:
+    session = await mailbox.imap()
     moving.require_erase(session)
-    _, _, outcome = await _look(call, selection, write=True)
+    _, _, outcome = await _look(mailbox, selection, write=True)
     if outcome.done:
-        await call.charge("removals", len(outcome.done))
+        await mailbox.charge("removals", len(outcome.done))
         await moving.erase(session, outcome.done)
     return outcome
 
@@ -132,10 +135,10 @@ def _not_drafts(rows: dict[int, Row]) -> list[int]:
     return [uid for uid, row in rows.items() if _DRAFT.upper() not in row.flags]
 
 
-async def _look(call: Call, selection: Selection, *, write: bool) -> tuple[Opened, dict[int, Row], Outcome]:
+async def _look(mailbox: Mailbox, selection: Selection, *, write: bool) -> tuple[Opened, dict[int, Row], Outcome]:
     """Open the folder and see which of the messages are there."""
     source, rows = await open_with(
-        call, selection.folder, selection.uidvalidity, lambda s: fetch(s, selection.uids, "FLAGS"), write=write
+        mailbox, selection.folder, selection.uidvalidity, lambda s: fetch(s, selection.uids, "FLAGS"), write=write
     )
-    call.record.uids = sorted(rows)
+    selection.record.uids = sorted(rows)
     return source, rows, Outcome(done=sorted(rows), missing=sorted(set(selection.uids) - rows.keys()))

@@ -8,7 +8,7 @@ from dataclasses import replace
 from gateway.accounts.login import address_of
 from gateway.address import Address
 from gateway.content.compose import replies
-from gateway.content.compose.heading import ADOPTED, MAILER, Heading, distinct
+from gateway.content.compose.outgoing_headers import ADOPTED, MAILER, OutgoingHeaders, distinct
 from gateway.content.headers import Headers
 from gateway.mailbox.writing.request import Addresses, Request
 
@@ -16,18 +16,18 @@ _KEPT_MARKS = ("Importance", "X-Priority", "Priority", "Sensitivity", "Thread-In
 _MAX_IDS = 50
 
 
-def as_given(request: Request, sender: Address) -> Heading:
+def as_given(request: Request, sender: Address) -> OutgoingHeaders:
     fields = (request.to, request.cc, request.bcc, request.reply_to)
     to, cc, bcc, reply_to = (field or () for field in fields)
-    return Heading(sender, to, cc, bcc, reply_to, request.subject or "")
+    return OutgoingHeaders(sender, to, cc, bcc, reply_to, request.subject or "")
 
 
-def over_draft(request: Request, sender: Address, draft: Headers) -> Heading:
+def over_draft(request: Request, sender: Address, draft: Headers) -> OutgoingHeaders:
     def people(given: Addresses | None, field: str) -> Addresses:
         argument = f"`{field.lower().replace('-', '_')}`"
         return replies.addresses_in(draft, field, argument) if given is None else given
 
-    return Heading(
+    return OutgoingHeaders(
         sender,
         people(request.to, "To"),
         people(request.cc, "Cc"),
@@ -40,28 +40,28 @@ def over_draft(request: Request, sender: Address, draft: Headers) -> Heading:
     )
 
 
-def as_reply(heading: Heading, original: Headers, own: Addresses, *, reply_all: bool) -> Heading:
-    to = heading.to or replies.answered_to(original, own)
-    others = distinct(replies.everyone_else(original), (*own, *heading.bcc)) if reply_all else ()
+def as_reply(outgoing: OutgoingHeaders, original: Headers, own: Addresses, *, reply_all: bool) -> OutgoingHeaders:
+    to = outgoing.to or replies.answered_to(original, own)
+    others = distinct(replies.everyone_else(original), (*own, *outgoing.bcc)) if reply_all else ()
     return replace(
-        heading,
+        outgoing,
         to=to,
-        cc=heading.cc + others,
-        subject=heading.subject or replies.reply_subject(original.text("Subject")),
+        cc=outgoing.cc + others,
+        subject=outgoing.subject or replies.reply_subject(original.text("Subject")),
         in_reply_to=tuple(original.message_ids("Message-ID")[:1]),
         references=replies.references(original),
     )
 
 
-def as_forward(heading: Heading, original: Headers) -> Heading:
-    subject = heading.subject or replies.forward_subject(original.text("Subject"))
-    return replace(heading, subject=subject, in_reply_to=(), references=replies.references(original))
+def as_forward(outgoing: OutgoingHeaders, original: Headers) -> OutgoingHeaders:
+    subject = outgoing.subject or replies.forward_subject(original.text("Subject"))
+    return replace(outgoing, subject=subject, in_reply_to=(), references=replies.references(original))
 
 
-def without_repeats(heading: Heading) -> Heading:
-    to = distinct(heading.to)
-    cc = distinct(heading.cc, to)
-    return replace(heading, to=to, cc=cc, bcc=distinct(heading.bcc, to + cc), reply_to=distinct(heading.reply_to))
+def without_repeats(outgoing: OutgoingHeaders) -> OutgoingHeaders:
+    to = distinct(outgoing.to)
+    cc = distinct(outgoing.cc, to)
+    return replace(outgoing, to=to, cc=cc, bcc=distinct(outgoing.bcc, to + cc), reply_to=distinct(outgoing.reply_to))
 
 
 def begun_elsewhere(draft: Headers) -> bool:

@@ -8,14 +8,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePath
 
+from gateway.accounts.workspace import require_workspace
 from gateway.content.compose.mime import BINARY, Attachment, content_ids_in
 from gateway.content.parts import Part
 from gateway.errors import Code, GatewayError
-from gateway.mailbox.call import Call
+from gateway.mailbox.mailbox import Mailbox
 from gateway.mailbox.reading.attachments import attachment_at
 from gateway.mailbox.reading.message import Message, open_message
+from gateway.mailbox.writing.author import Author
 from gateway.mailbox.writing.request import FileRequest, Request
 from gateway.mailbox.writing.sources import attachments_of, content_id_of, least_size
+from gateway.settings.model import MEGABYTE
 
 Files = list[Attachment | FileRequest]
 """Those that are still requests lie in other mail."""
@@ -37,9 +40,9 @@ _SELF_OPENING = re.compile(r"^message/|html|[/+]xml$|calendar|/ics$|tnef|pkcs7-m
 class Allowance:
     """What is left of --max-attachments-mb."""
 
-    def __init__(self, call: Call, files: Files) -> None:
-        self._megabytes = call.settings.max_attachments_mb
-        self.left = call.settings.max_attachments_bytes
+    def __init__(self, megabytes: float, files: Sequence[Attachment | FileRequest] = ()) -> None:
+        self._megabytes = megabytes
+        self.left = int(megabytes * MEGABYTE)
         self.take(sum(len(file.data) for file in files if isinstance(file, Attachment)))
 
     def take(self, size: int) -> None:
@@ -55,16 +58,16 @@ class Allowance:
             )
 
 
-async def local_files(call: Call, request: Request) -> Files:
-    """Every file that needs no mail server."""
-    allowance = Allowance(call, [])
+async def local_files(author: Author, request: Request) -> Files:
+    """Load the attachments that need no mail server, and leave the others as requests."""
+    allowance = Allowance(author.max_attachments_mb)
     files: Files = []
     for position, wanted in enumerate(request.attachments or ()):
         if wanted.uid:
             files.append(wanted)
             continue
         if wanted.path is not None:
-            data = await call.workspace.read(wanted.path, allowance.left)
+            data = await require_workspace(author.workspace).read(wanted.path, allowance.left)
         else:
             allowance.expect(len(wanted.text or "") + len(wanted.base64 or "") * 2 // 3)
             data = await asyncio.to_thread(_inline_bytes, wanted, position)
@@ -78,20 +81,25 @@ async def local_files(call: Call, request: Request) -> Files:
 
 
 async def gather(
-    call: Call, request: Request, files: Files, draft: Message | None, draft_html: str, forwarded: Message | None
+    mailbox: Mailbox,
+    request: Request,
+    files: Files,
+    draft: Message | None,
+    draft_html: str,
+    forwarded: Message | None,
+    allowance: Allowance,
 ) -> list[Attachment]:
     """All the attachments: the draft's unless others were given, the forwarded message's, and those given."""
-    allowance = Allowance(call, files)
     attachments = []
     if draft:
         # Pictures in the body stay with the body. Composing drops those that it no longer shows.
         shown = content_ids_in(draft_html)
         kept = [part for part in draft.attachments if request.attachments is None or content_id_of(part) in shown]
-        attachments += await _download(call, draft, kept, allowance)
+        attachments += await _download(mailbox, draft, kept, allowance)
     if forwarded:
         # A signature does not hold for the copy.
         parts = [part for part in forwarded.attachments if not part.content_type.endswith("-signature")]
-        attachments += [new for new in await _download(call, forwarded, parts, allowance) if new not in attachments]
+        attachments += [new for new in await _download(mailbox, forwarded, parts, allowance) if new not in attachments]
     messages: dict[tuple[str, int], Message] = {}
     for file in files:
         if isinstance(file, FileRequest):
@@ -100,9 +108,9 @@ async def gather(
             if draft and file.uid == draft.uid and not file.folder:
                 messages[place] = draft  # not whichever message has that UID in INBOX
             elif place not in messages:
-                messages[place] = await open_message(call, *place, _uidvalidity(request, file))
-            part = await attachment_at(call, messages[place], file.index)
-            [found] = await _download(call, messages[place], [part], allowance)
+                messages[place] = await open_message(mailbox, *place, _uidvalidity(request, file))
+            part = await attachment_at(mailbox, messages[place], file.index)
+            [found] = await _download(mailbox, messages[place], [part], allowance)
             relabelled = file.content_type not in (None, found.content_type)
             content_type = _inert(file.content_type or "") if relabelled else found.content_type
             file = replace(found, name=file.name or found.name, content_type=content_type)
@@ -120,9 +128,11 @@ def _uidvalidity(request: Request, file: FileRequest) -> int | None:
     return file.uidvalidity or (None if request.draft_uid or file.folder else request.uidvalidity)
 
 
-async def _download(call: Call, message: Message, parts: Sequence[Part], allowance: Allowance) -> list[Attachment]:
+async def _download(
+    mailbox: Mailbox, message: Message, parts: Sequence[Part], allowance: Allowance
+) -> list[Attachment]:
     allowance.expect(sum(map(least_size, parts)))
-    attachments = await attachments_of(call, message, parts)
+    attachments = await attachments_of(mailbox, message, parts)
     allowance.take(sum(len(attachment.data) for attachment in attachments))
     return attachments
 
@@ -136,7 +146,7 @@ def _inline_bytes(wanted: FileRequest, position: int) -> bytes:
         encoded += b"=" * (-len(encoded) % 4)
         # In pieces, as one long call would keep the event loop's thread from running.
         pieces = (encoded[start : start + _PIECE] for start in range(0, len(encoded), _PIECE))
-        return b"".join(binascii.a2b_base64(piece, strict_mode=True) for piece in pieces)
+        return b"".join(binascii.a2b_base64(prefix, strict_mode=True) for prefix in pieces)
     except ValueError:
         message = f"attachments.{position}.base64: not valid base64. For a text file, give `text`."
         raise GatewayError(Code.INVALID_ARGUMENT, message) from None

@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable
 
-from gateway.accounts.providers import provider_at
 from gateway.content.compose.order import Content
 from gateway.content.headers import Headers
 from gateway.errors import Code, GatewayError
@@ -11,7 +10,7 @@ from gateway.imap.encode import Argument
 from gateway.imap.fetch import fetch, header_fields, peek
 from gateway.imap.listing import Listed
 from gateway.imap.search import search
-from gateway.mailbox.call import Call
+from gateway.mailbox.mailbox import Mailbox
 from gateway.mailbox.opening import open_folder, visit
 from gateway.mailbox.reading.message import Message
 from gateway.mailbox.tidying.moving import erase, move
@@ -22,15 +21,13 @@ from gateway.policy.ledger import Receipt
 _MAX_NAMESAKES = 20
 
 
-def files_own_copy(call: Call) -> bool:
-    provider = provider_at(call.login.require_smtp().host)
-    return not call.settings.no_sent_copy and not (provider and provider.files_sent_copy)
-
-
 async def after_sending(
-    call: Call, request: Request, planned: Plan, content: Content, copy: bytes, receipt: Receipt
+    mailbox: Mailbox, request: Request, planned: Plan, content: Content, copy: bytes | None, receipt: Receipt
 ) -> None:
-    """The mail has gone, so each step is tried whatever became of the others, and a failure is only a warning."""
+    """File the Sent `copy` if there is one, remove the draft, and mark the original.
+
+    The mail has gone, so each step is tried whatever became of the others, and a failure is only a warning.
+    """
 
     async def attempt(step: Awaitable[None], warning: str) -> None:
         try:
@@ -38,26 +35,26 @@ async def after_sending(
         except GatewayError as error:
             receipt.warnings.append(f"{warning} ({error.code}). Do not send it again.")
 
-    if files_own_copy(call):
-        await attempt(_file_copy(call, copy, receipt), "The mail was sent, but its copy may be missing from Sent")
+    if copy is not None:
+        await attempt(_file_copy(mailbox, copy, receipt), "The mail was sent, but its copy may be missing from Sent")
     if planned.draft:
-        went_as_saved = content.shown is None and not request.changes_heading
-        removing = _remove(call, planned.draft, copy_is_safe=went_as_saved and bool(receipt.sent_folder))
+        went_as_saved = content.shown is None and not request.changes_headers
+        removing = _remove(mailbox, planned.draft, copy_is_safe=went_as_saved and bool(receipt.sent_folder))
         await attempt(removing, "The mail was sent, but its draft may still be in Drafts")
-    await attempt(_mark_original(call, request, planned), "The mail was sent, but the original was not marked")
+    await attempt(_mark_original(mailbox, request, planned), "The mail was sent, but the original was not marked")
 
 
-async def find(call: Call, folder: Listed, message_id: str) -> tuple[int, int] | None:
+async def find(mailbox: Mailbox, folder: Listed, message_id: str) -> tuple[int, int] | None:
     """The UIDVALIDITY and UID of the newest message with this Message-ID. It leaves the folder open."""
-    opened, uids = await visit(await call.imap(), folder, lambda session: search(session, _having(message_id)))
+    opened, uids = await visit(await mailbox.imap(), folder, lambda session: search(session, _having(message_id)))
     return (opened.uidvalidity, uids[-1]) if uids else None
 
 
-async def sent_before(call: Call, message_id: str) -> Receipt | None:
+async def sent_before(mailbox: Mailbox, message_id: str) -> Receipt | None:
     """What the Sent folder knows of a send that the ledger has forgotten."""
-    session = await call.imap()
-    folder = (await call.folders(session)).roles.get("sent")
-    if not folder or not (found := await find(call, folder, message_id)):
+    session = await mailbox.imap()
+    folder = (await mailbox.folders()).roles.get("sent")
+    if not folder or not (found := await find(mailbox, folder, message_id)):
         return None
     fields = ("To", "Cc", "Bcc")
     rows = await fetch(session, [found[1]], peek(header_fields(*fields)))
@@ -67,47 +64,47 @@ async def sent_before(call: Call, message_id: str) -> Receipt | None:
     return Receipt(recipients, message_id, folder.name, [warning], duplicate=True)
 
 
-async def trash(call: Call, draft: Message) -> None:
-    session = await call.imap()
-    destination = (await call.folders(session)).require("trash")
-    await call.charge("removals")
-    await _open_to_change(call, draft)
+async def trash(mailbox: Mailbox, draft: Message) -> None:
+    session = await mailbox.imap()
+    destination = (await mailbox.folders()).require("trash")
+    await mailbox.charge("removals")
+    await _open_to_change(mailbox, draft)
     await move(session, [draft.uid], destination.wire)
 
 
-async def _file_copy(call: Call, copy: bytes, receipt: Receipt) -> None:
-    session = await call.imap()
-    folder = (await call.folders(session)).roles.get("sent")
+async def _file_copy(mailbox: Mailbox, copy: bytes, receipt: Receipt) -> None:
+    session = await mailbox.imap()
+    folder = (await mailbox.folders()).roles.get("sent")
     if folder is None:
         raise GatewayError(Code.FOLDER_NOT_FOUND, "There is no Sent folder.")
     await changes.append(session, folder.wire, copy, ["\\Seen"])
     receipt.sent_folder = folder.name
 
 
-async def _remove(call: Call, draft: Message, *, copy_is_safe: bool) -> None:
+async def _remove(mailbox: Mailbox, draft: Message, *, copy_is_safe: bool) -> None:
     """Erased only where Sent is known to have it as it was saved. Otherwise it may be the person's one copy."""
-    session = await call.imap()
+    session = await mailbox.imap()
     if copy_is_safe and "UIDPLUS" in session.capabilities:
-        await _open_to_change(call, draft)
+        await _open_to_change(mailbox, draft)
         await erase(session, [draft.uid])
     else:
-        await trash(call, draft)
+        await trash(mailbox, draft)
 
 
-async def _mark_original(call: Call, request: Request, planned: Plan) -> None:
+async def _mark_original(mailbox: Mailbox, request: Request, planned: Plan) -> None:
     if planned.original:
-        await _open_to_change(call, planned.original)
+        await _open_to_change(mailbox, planned.original)
         flag = "$Forwarded" if request.forward else "\\Answered"
-        await changes.store(await call.imap(), [planned.original.uid], "+", [flag])
-    elif planned.heading.in_reply_to:  # a saved draft knows its original only by Message-ID
-        session = await call.imap()
-        await open_folder(call, request.folder, write=True)
-        uids = await search(session, _having(planned.heading.in_reply_to[0]))
+        await changes.store(await mailbox.imap(), [planned.original.uid], "+", [flag])
+    elif planned.outgoing.in_reply_to:  # a saved draft knows its original only by Message-ID
+        session = await mailbox.imap()
+        await open_folder(mailbox, request.folder, write=True)
+        uids = await search(session, _having(planned.outgoing.in_reply_to[0]))
         await changes.store(session, uids[:_MAX_NAMESAKES], "+", ["\\Answered"])
 
 
-async def _open_to_change(call: Call, source: Message) -> None:
-    await open_folder(call, source.folder.name, source.folder.uidvalidity, write=True)
+async def _open_to_change(mailbox: Mailbox, source: Message) -> None:
+    await open_folder(mailbox, source.folder.name, source.folder.uidvalidity, write=True)
 
 
 def _having(message_id: str) -> list[Argument]:

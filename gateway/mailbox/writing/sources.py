@@ -8,7 +8,7 @@ from gateway.content.compose.mime import Attachment, Body
 from gateway.content.headers import MAX_HEADER_BYTES, header_end
 from gateway.content.parts import Part
 from gateway.errors import Code, GatewayError
-from gateway.mailbox.call import Call
+from gateway.mailbox.mailbox import Mailbox
 from gateway.mailbox.reading.bodies import bodies, html_bodies
 from gateway.mailbox.reading.message import Message, Want, load_parts, open_message, part_bytes, raw_message
 
@@ -16,10 +16,10 @@ _MAX_CHARACTERS = 2_000_000
 _CONTENT_FIELDS = ("Content-Type", "Content-Transfer-Encoding", "Content-Disposition", "Content-Language")
 
 
-async def open_draft(call: Call, uid: int, uidvalidity: int | None) -> Message:
+async def open_draft(mailbox: Mailbox, uid: int, uidvalidity: int | None) -> Message:
     """By role, never by name: a folder that is merely called "drafts" is not where the person's drafts are."""
-    folder = (await call.folders(await call.imap())).roles.get("drafts")
-    draft = folder and await open_message(call, folder.name, uid, uidvalidity)
+    folder = (await mailbox.folders()).roles.get("drafts")
+    draft = folder and await open_message(mailbox, folder.name, uid, uidvalidity)
     if not draft or "\\DELETED" in draft.flags:
         raise GatewayError(Code.MESSAGE_NOT_FOUND, "No such draft is in Drafts. Search there for its UID.")
     return draft
@@ -30,10 +30,10 @@ def is_from(draft: Message, sender: Address) -> bool:
     return all(address is not None and address.key == sender.key for address in named)
 
 
-async def text_and_html(call: Call, message: Message, *, whole: bool) -> Body:
+async def text_and_html(mailbox: Mailbox, message: Message, *, whole: bool) -> Body:
     """A body that is too long is an error where it is needed `whole`, and is otherwise cut."""
-    [text] = await bodies(call, [message], _MAX_CHARACTERS, "exact text")
-    [html] = await html_bodies(call, [message], _MAX_CHARACTERS, "exact source")
+    [text] = await bodies(mailbox, [message], _MAX_CHARACTERS, "exact text")
+    [html] = await html_bodies(mailbox, [message], _MAX_CHARACTERS, "exact source")
     if not (message.root.truncated or any(body.cut or len(body.text) >= _MAX_CHARACTERS for body in (text, html))):
         return Body(text.text, html.text)
     if whole:
@@ -41,11 +41,11 @@ async def text_and_html(call: Call, message: Message, *, whole: bool) -> Body:
     return Body(text.text[: _MAX_CHARACTERS // 20] + "\n[...]")
 
 
-async def attachments_of(call: Call, message: Message, parts: Sequence[Part]) -> list[Attachment]:
-    await load_parts(call, [Want(message, part) for part in parts])
+async def attachments_of(mailbox: Mailbox, message: Message, parts: Sequence[Part]) -> list[Attachment]:
+    await load_parts(mailbox, [Want(message, part) for part in parts])
     return [
         Attachment(
-            part.name, part.content_type, await part_bytes(call, message, part), part.params, content_id_of(part)
+            part.name, part.content_type, await part_bytes(mailbox, message, part), part.params, content_id_of(part)
         )
         for part in parts
     ]
@@ -60,9 +60,9 @@ def least_size(part: Part) -> int:
     return part.size // 3 if part.encoding == "quoted-printable" else part.decoded_size * 99 // 100
 
 
-async def saved_entity(call: Call, draft: Message) -> bytes:
+async def saved_entity(mailbox: Mailbox, draft: Message) -> bytes:
     """A draft's content byte for byte, so that its layout, its pictures and any signature stay as they were."""
-    raw = await raw_message(call, draft)
+    raw = await raw_message(mailbox, draft)
     start = header_end(raw)
     if start is None and len(raw) >= MAX_HEADER_BYTES:
         raise _too_large()

@@ -12,10 +12,10 @@ from gateway.content.headers import show_person
 from gateway.content.pacing import pace, paced
 from gateway.content.parts import Part, has_attachments, paper_clips
 from gateway.imap.session import Session
-from gateway.mailbox.call import Call
-from gateway.mailbox.reading.attachments import TELLING_BYTES, start_of
+from gateway.mailbox.mailbox import Mailbox
+from gateway.mailbox.reading.attachments import SNIFF_BYTES, start_of
 from gateway.mailbox.reading.bodies import bodies
-from gateway.mailbox.reading.message import Message, Want, load_parts, parser_of
+from gateway.mailbox.reading.message import Message, Want, load_parts
 from gateway.mailbox.search.hits import AttachmentMatch, Hit
 from gateway.mailbox.search.query import Query, contains
 
@@ -30,12 +30,12 @@ _MATCHES_PER_MESSAGE = 5
 _MOST_NAMED = 10
 
 
-class Sieve:
-    def __init__(self, call: Call, session: Session, query: Query, terms: Mapping[str, str]) -> None:
+class LocalFilter:
+    def __init__(self, mailbox: Mailbox, session: Session, query: Query, terms: Mapping[str, str]) -> None:
         """`terms` are those that the server was not asked to match."""
         self.active = bool(terms or query.has_attachments or query.attachment_text)
         self.examined = 0
-        self._call, self._session, self._query, self._terms = call, session, query, terms
+        self._mailbox, self._session, self._query, self._terms = mailbox, session, query, terms
         self._most = _MOST_BODIES if "text" in terms else _MOST_HEADERS if terms else _MOST_STRUCTURES
         self._found = False
         self._unread: list[str] = []
@@ -43,12 +43,12 @@ class Sieve:
 
     @property
     def spent(self) -> bool:
-        settings = self._call.settings
+        deadline = self._mailbox.deadline
         share = _SHARE_ONCE_FOUND if self._found else _SHARE_OF_DEADLINE
         return self.examined > 0 and (
             self.examined >= self._most
-            or self._call.seconds_left < settings.call_timeout * (1 - share)
-            or self._session.bytes_left < settings.max_message_bytes / 2
+            or deadline.seconds_left < deadline.seconds * (1 - share)
+            or self._session.bytes_left < self._mailbox.download_limit / 2
         )
 
     @property
@@ -64,7 +64,7 @@ class Sieve:
         return notes
 
     async def sift(self, hits: Sequence[Hit]) -> tuple[int, list[Hit]]:
-        """Look at as many of the first hits as one round trip suits. Returns how many, and those that pass."""
+        """Filter the first hits, as many as one round trip can fetch for. Returns that count, and those that pass."""
         passed: list[Hit] = []
         count = files = size = 0
         for hit in hits:
@@ -92,7 +92,9 @@ class Sieve:
 
     async def _with_text(self, hits: list[Hit], term: str) -> list[Hit]:
         passed = []
-        for hit, body in zip(hits, await bodies(self._call, [h.message for h in hits], _BODY_CHARACTERS), strict=True):
+        for hit, body in zip(
+            hits, await bodies(self._mailbox, [h.message for h in hits], _BODY_CHARACTERS), strict=True
+        ):
             hit.message.data.clear()
             if contains(_header(hit, "subject"), term) or await paced(len(body.text), contains, body.text, term):
                 passed.append(hit)
@@ -102,13 +104,13 @@ class Sieve:
 
     async def _with_text_in_files(self, hits: list[Hit]) -> list[Hit]:
         files = [(hit, index, part) for hit in hits for index, part in _files(hit)]
-        unreadable = await self._unreadable([Want(hit.message, part, TELLING_BYTES) for hit, _, part in files])
+        unreadable = await self._unreadable([Want(hit.message, part, SNIFF_BYTES) for hit, _, part in files])
         room, wants = self._session.bytes_left * 3 // 4, []
         for hit, _, part in files:
             if part.size <= room and part not in unreadable:
                 room -= part.size
                 wants.append(Want(hit.message, part))
-        await load_parts(self._call, wants)
+        await load_parts(self._mailbox, wants)
         results = await asyncio.gather(*(self._find(hit.message, part) for hit, _, part in files))
         for (hit, index, part), findings in zip(files, results, strict=True):
             hit.matches += [AttachmentMatch(index, part.name, *match) for match in findings.matches]
@@ -126,7 +128,7 @@ class Sieve:
     async def _unreadable(self, starts: list[Want]) -> set[Part]:
         """The large files of no stated type whose first bytes show that downloading them would be in vain."""
         starts = [s for s in starts if s.part.size > _WORTH_A_PEEK and s.part.content_type.endswith("/octet-stream")]
-        await load_parts(self._call, starts)
+        await load_parts(self._mailbox, starts)
         unreadable = {part for message, part, _ in starts if not starts_readably(start_of(message, part))}
         for message, part, _ in starts:
             message.data.pop(part, None)
@@ -135,10 +137,10 @@ class Sieve:
     async def _find(self, message: Message, part: Part) -> Findings:
         if part not in message.data:
             return Findings(complete=False)
-        last_moment = self._call.deadline - self._call.settings.call_timeout * _SHARE_FOR_ANSWERING
+        last_moment = self._mailbox.deadline.at - self._mailbox.deadline.seconds * _SHARE_FOR_ANSWERING
         try:
             async with asyncio.timeout_at(last_moment):
-                return await parser_of(self._call).find(part, message.data.pop(part), self._query.attachment_text)
+                return await self._mailbox.parser.find(part, message.data.pop(part), self._query.attachment_text)
         except TimeoutError:
             return Findings(complete=False)
 

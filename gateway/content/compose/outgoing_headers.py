@@ -25,7 +25,7 @@ _NEEDS_ENCODING = re.compile(r"[^ -~]|=\?|[^ ]{201}")
 
 
 @dataclass(frozen=True, slots=True)
-class Heading:
+class OutgoingHeaders:
     sender: Address
     to: tuple[Address, ...] = ()
     cc: tuple[Address, ...] = ()
@@ -51,29 +51,29 @@ def distinct(addresses: Sequence[Address], without: Sequence[Address] = ()) -> t
     return tuple(kept.values())
 
 
-def header_block(heading: Heading, message_id: str, date: datetime) -> bytes:
+def header_block(outgoing: OutgoingHeaders, message_id: str, date: datetime) -> bytes:
     """All fields but Bcc and those that describe the content."""
-    hidden_only = heading.bcc and not heading.to and not heading.cc
+    hidden_only = outgoing.bcc and not outgoing.to and not outgoing.cc
     fields = [
         ("Date", format_datetime(date)),
-        ("From", _people([heading.sender])),
-        ("To", "undisclosed-recipients:;" if hidden_only else _people(heading.to)),
-        ("Cc", _people(heading.cc)),
-        ("Reply-To", _people(heading.reply_to)),
-        ("Subject", _text("Subject", heading.subject)),
+        ("From", _people([outgoing.sender])),
+        ("To", "undisclosed-recipients:;" if hidden_only else _people(outgoing.to)),
+        ("Cc", _people(outgoing.cc)),
+        ("Reply-To", _people(outgoing.reply_to)),
+        ("Subject", _text("Subject", outgoing.subject)),
         ("Message-ID", message_id),
-        ("In-Reply-To", "\r\n ".join(heading.in_reply_to)),
-        ("References", "\r\n ".join(heading.references)),
-        *((name, _text(name, value)) for name, value in heading.marks),
+        ("In-Reply-To", "\r\n ".join(outgoing.in_reply_to)),
+        ("References", "\r\n ".join(outgoing.references)),
+        *((name, _text(name, value)) for name, value in outgoing.marks),
         ("X-Mailer", MAILER + __version__),
         ("MIME-Version", "1.0"),
     ]
     return "".join(f"{name}: {value}\r\n" for name, value in fields if value).encode()
 
 
-def with_bcc(message: bytes, heading: Heading) -> bytes:
+def with_bcc(message: bytes, outgoing: OutgoingHeaders) -> bytes:
     """The message as the person's own folders keep it."""
-    return f"Bcc: {_people(heading.bcc)}\r\n".encode() + message if heading.bcc else message
+    return f"Bcc: {_people(outgoing.bcc)}\r\n".encode() + message if outgoing.bcc else message
 
 
 def one_line(text: str) -> str:

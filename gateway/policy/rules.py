@@ -6,33 +6,20 @@ so that no admin relies on it.
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
 from functools import reduce
 from typing import Any
 
 from gateway.address import AllowList
 from gateway.policy.rule_file import Rule, patterns_for, read_rules
-from gateway.settings.model import Settings, flag_name
-
-
-@dataclass(frozen=True, slots=True)
-class Rights:
-    allow_send: bool
-    send_allow: AllowList
-    from_allow: AllowList
-    allow_organize: bool
-    allow_delete: bool
-    max_recipients: int
-    calls_per_minute: int
-    sends_per_hour: int
-    drafts_per_hour: int
-    removals_per_hour: int
+from gateway.settings.model import Rights, Settings, flag_name
 
 
 class Rules:
+    """The rules of --policy, and the rights that they give each user."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._floor = Rights(**{field.name: getattr(settings, field.name) for field in fields(Rights)})
+        self._floor = Rights.model_construct(**{name: getattr(settings, name) for name in Rights.model_fields})
         self.all: list[Rule] = []
         self._by_pattern: dict[str, list[Rule]] = {}
         self.reload()
@@ -77,7 +64,7 @@ class Rules:
 
 
 def _with_rule(rights: Rights, rule: Rule) -> Rights:
-    return replace(rights, **{key: _wider(getattr(rights, key), value) for key, value in rule.grants.items()})
+    return rights.model_copy(update={key: _wider(getattr(rights, key), value) for key, value in rule.grants.items()})
 
 
 def _wider(one: Any, other: Any) -> Any:

@@ -1,0 +1,111 @@
+"""Who is calling. Each way to log in is a subclass of `Principal`, and nothing after the front asks which."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Self
+
+from gateway.accounts.configured import Accounts
+from gateway.accounts.header_login import FROM, SERVER_HEADERS, USER, header_login
+from gateway.accounts.login import Login, Proof
+from gateway.accounts.workspace import Workspace
+from gateway.errors import Code, GatewayError
+from gateway.settings.model import Rights, Settings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Principal(ABC):
+    """The caller of one HTTP request, or the one client on stdio.
+
+    It says who the caller claims to be. The mail server decides whether that is true, when `login` is tried on it.
+    """
+
+    proof: ClassVar[Proof]
+    settings: Settings = field(repr=False)
+    rights_of: Callable[[str], Rights]
+    address: str = ""
+    """The caller's IP address; empty on stdio."""
+
+    @property
+    @abstractmethod
+    def user(self) -> str:
+        """The login name."""
+
+    @abstractmethod
+    async def login(self) -> Login:
+        """The servers and the secret. This may refresh an OAuth token."""
+
+    @property
+    def rights(self) -> Rights:
+        return self.rights_of(self.user)
+
+    @property
+    def identity(self) -> str:
+        """Text that is equal for two requests only if they write as the same person, in the same mailbox."""
+        return ascii((self.proof.value, self.user))
+
+    @property
+    def accounts(self) -> tuple[str, ...]:
+        """The ids that a call's `account` argument may choose from."""
+        return ()
+
+    @property
+    def workspace(self) -> Workspace | None:
+        """The folder on this machine that the caller may read and write, if any."""
+        return None
+
+    def for_account(self, account: str | None) -> Self:
+        """The same caller, acting in the account that a call names."""
+        if account and account.casefold() != self.user.casefold():
+            raise GatewayError(Code.ACCOUNT_NOT_FOUND, "This login has only its own mailbox. Leave `account` out.")
+        return self
+
+
+@dataclass(frozen=True, kw_only=True)
+class HeaderPrincipal(Principal):
+    """A caller whose request carries their mail login in `X-Mail-*` headers."""
+
+    proof = Proof.HEADERS
+    headers: Mapping[str, str] = field(repr=False)
+
+    @property
+    def user(self) -> str:
+        return self.headers.get(USER, "").strip()
+
+    async def login(self) -> Login:
+        return header_login(self.headers, self.settings)
+
+    @property
+    def identity(self) -> str:
+        return ascii((super().identity, [self.headers.get(name) for name in (FROM, *SERVER_HEADERS)]))
+
+    def for_account(self, account: str | None) -> Self:
+        return super().for_account(account) if self.user else self  # with no login at all, `login` says so
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConfiguredPrincipal(Principal):
+    """A caller who may use the logins that the admin configured."""
+
+    proof = Proof.CONFIGURED
+    configured: Accounts
+    account: str | None = None
+    """None is the default account."""
+
+    @property
+    def user(self) -> str:
+        return self.configured.find(self.account).user
+
+    async def login(self) -> Login:
+        return await self.configured.find(self.account).login()
+
+    @property
+    def accounts(self) -> tuple[str, ...]:
+        return self.configured.ids
+
+    @property
+    def workspace(self) -> Workspace | None:
+        return Workspace(self.settings.workspace) if self.settings.workspace else None
+
+    def for_account(self, account: str | None) -> Self:
+        return replace(self, account=self.configured.find(account).id)

@@ -1,0 +1,59 @@
+"""Builds the process-wide services from the settings."""
+
+from gateway.accounts.configured import Accounts
+from gateway.front.services import Services
+from gateway.mailbox.writing.deliver import Submission
+from gateway.monitoring.audit import Audit
+from gateway.monitoring.metrics import Metrics, PrometheusMetrics
+from gateway.net.network import Network
+from gateway.policy.ledger import LedgerStores
+from gateway.policy.rates import Rates
+from gateway.policy.rules import Rules
+from gateway.sessions.guard import Guard
+from gateway.sessions.pool import SessionPool
+from gateway.sessions.smtp import SmtpLogins
+from gateway.settings.model import Settings
+from gateway.state.store import MemoryStore, Store
+from gateway.workers.pool import Workers
+
+
+def build_services(settings: Settings, network: Network | None = None, rules: Rules | None = None) -> Services:
+    """Checks every configured file, and raises ConfigError. It opens no connection."""
+    network = network or Network(settings)
+    accounts = Accounts(settings, network)
+    rules = rules or Rules(settings)
+    audit = Audit(settings.audit_log)
+    metrics = PrometheusMetrics() if settings.metrics_bind else Metrics()
+    store = _open_store(settings, metrics)
+    rates = Rates(store)
+    guard = Guard(store, metrics, settings.call_timeout)
+    smtp_hosts = {settings.environment.smtp.host, *(account.smtp.host for account in accounts if account.smtp)}
+    submission = Submission(
+        smtp=SmtpLogins(network, guard),
+        ledgers=LedgerStores(store, smtp_hosts),
+        rates=rates,
+        audit=audit,
+        confirm=settings.confirm_send,
+        sent_copy=not settings.no_sent_copy,
+    )
+    return Services(
+        settings=settings,
+        network=network,
+        accounts=accounts,
+        rules=rules,
+        audit=audit,
+        metrics=metrics,
+        store=store,
+        rates=rates,
+        sessions=SessionPool(settings, network, guard),
+        submission=submission,
+        workers=Workers(),
+    )
+
+
+def _open_store(settings: Settings, metrics: Metrics) -> Store:
+    if not settings.state_url:
+        return MemoryStore(settings.environment.state_key)
+    from gateway.state.redis_store import RedisStore  # slow to import
+
+    return RedisStore(settings.state_url.strip(), settings.environment.state_key, metrics)
