@@ -103,9 +103,9 @@ def test_yahoo_sends_small_parts_as_quoted_strings(through, user):
 
 @pytest.mark.parametrize(("exists", "noted"), [(9999, False), (10_000, True)])
 def test_yahoo_shows_only_the_newest_of_a_folder(exists, noted):
-    call = SimpleNamespace(login=SimpleNamespace(imap=SimpleNamespace(host="imap.mail.yahoo.com")))
+    mailbox = SimpleNamespace(server=SimpleNamespace(host="imap.mail.yahoo.com"))
     searched = scope.Searched([Opened("INBOX", b"INBOX", exists, 1)], None)
-    assert bool(asyncio.run(scope.provider_limits(call, Query(), searched, True))) == noted
+    assert bool(asyncio.run(scope.provider_limits(mailbox, Query(), searched, True))) == noted
 
 
 def test_netease_wants_id_and_a_charset(through, user):

@@ -2,7 +2,6 @@
 
 import email
 import email.policy
-from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
@@ -22,7 +21,9 @@ pytestmark = pytest.mark.servers("dovecot")
 
 BOB, EVE = "bob@example.org", "eve@evil.test"
 ANN = Address("ann", "example.org")
-RIGHTS = replace(Rules(Settings()).rights(None), allow_send=True, send_allow=AllowList(("@example.org",)))
+RIGHTS = (
+    Rules(Settings()).rights(None).model_copy(update={"allow_send": True, "send_allow": AllowList(("@example.org",))})
+)
 STRICT = ("--from-allow", "self", "--max-recipients", "2", "--max-attachments-mb", "0.01", "--no-sent-copy")
 RATES = ("--sends-per-hour", "2", "--drafts-per-hour", "1")
 TRICKS = [
