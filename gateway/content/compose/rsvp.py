@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from icalendar import Calendar, Event, vCalAddress
+from icalendar import Parameters, vCalAddress
+from icalendar.parser import Contentline, Contentlines
 
 from gateway import __version__
 from gateway.address import Address, parse_address
 from gateway.content.compose.order import Rsvp
+from gateway.content.documents.ics_parser import Calendar, Component, Property, address_of, parse
 
 _ANSWERS = {
     "accept": ("ACCEPTED", "Accepted", "has accepted"),
@@ -18,57 +20,55 @@ _COPIED = ("UID", "SEQUENCE", "RECURRENCE-ID", "ORGANIZER", "DTSTART", "DTEND", 
 
 
 class Unanswerable(Exception):
-    """Says why, in our own words."""
+    """The invitation cannot be answered. The text says why, in our own words."""
 
 
 def answer_invitation(invitation: str, answer: str, own: Sequence[Address]) -> Rsvp:
     """`own` holds the person's addresses, the sender first. The answer is given as the one that was invited."""
     status, label, verb = _ANSWERS[answer]
     request, event = _read(invitation)
-    organizer = _address(event.get("ORGANIZER"))
+    organizer = _address(event.first("ORGANIZER"))
     if organizer is None:
         raise Unanswerable("The invitation has no organizer to answer.")
-    listed = event.get("ATTENDEE", [])
-    invited = {
-        found.key for person in (listed if isinstance(listed, list) else [listed]) if (found := _address(person))
-    }
+    invited = {found.key for person in event.all("ATTENDEE") if (found := _address(person))}
     me = next((address for address in own if address.key in invited), own[0])
-
-    answered = Event({name: event[name] for name in _COPIED if name in event})
-    answered.add("DTSTAMP", datetime.now(UTC))
-    attendee = vCalAddress(f"mailto:{me.bare}")
-    attendee.params.update({"PARTSTAT": status, **({"CN": me.name} if me.name else {})})
-    answered.add("ATTENDEE", attendee)
-    reply = Calendar()
-    for name, value in (("PRODID", f"-//mail-gateway//{__version__}//EN"), ("VERSION", "2.0"), ("METHOD", "REPLY")):
-        reply.add(name, value)
-    for component in (*request.walk("VTIMEZONE"), answered):
-        reply.add_component(component)
+    parameters = Parameters({"PARTSTAT": status, **({"CN": me.name} if me.name else {})})
+    lines = [
+        "BEGIN:VCALENDAR",
+        "VERSION:2.0",
+        f"PRODID:-//mail-gateway//{__version__}//EN",
+        "METHOD:REPLY",
+        *(line for zone in request.zones.values() for line in zone.lines()),
+        "BEGIN:VEVENT",
+        *(event.first(name).line for name in _COPIED if event.all(name)),
+        f"DTSTAMP:{datetime.now(UTC):%Y%m%dT%H%M%SZ}",
+        Contentline.from_parts("ATTENDEE", parameters, vCalAddress(f"mailto:{me.bare}")),
+        "END:VEVENT",
+        "END:VCALENDAR",
+    ]
     return Rsvp(
         organizer,
-        f"{label}: {str(event.get('SUMMARY', 'invitation'))[:500]}",
+        f"{label}: {event.text('SUMMARY')[:500] or 'invitation'}",
         f"{own[0].name or me.bare} {verb} this invitation.",
-        reply.to_ical().decode(),
+        Contentlines(map(Contentline, lines)).to_ical().decode(),  # type: ignore[no-untyped-call]
     )
 
 
-def _read(invitation: str) -> tuple[Calendar, Event]:
-    try:
-        request = Calendar.from_ical(invitation.encode())
-        # A series comes with its exceptions, in any order. The answer is to the series.
-        event = min(request.events, key=lambda event: "RECURRENCE-ID" in event)
-    except Exception:  # the parser raises many kinds of error for a damaged file
-        raise Unanswerable("The invitation is unreadable.") from None
-    if str(request.get("METHOD", "REQUEST")).upper() != "REQUEST" or "UID" not in event:
-        raise Unanswerable("This calendar item asks for no answer: it may be a cancellation or someone's reply.")
-    return request, event
+def _read(invitation: str) -> tuple[Calendar, Component]:
+    """The first event. Where a series comes with its changed occurrences, the answer is to the series."""
+    events = ((calendar, series[0]) for calendar in parse(invitation) for series in calendar.series)
+    for request, event in events:
+        if event.name != "VEVENT":
+            continue
+        if request.method not in ("", "REQUEST") or not event.text("UID"):
+            raise Unanswerable("This calendar item asks for no answer: it may be a cancellation or someone's reply.")
+        return request, event
+    raise Unanswerable("The invitation is unreadable.")
 
 
-def _address(person: object) -> Address | None:
-    if not isinstance(person, vCalAddress):
-        return None
+def _address(person: Property) -> Address | None:
     try:
-        address = parse_address(person.email)
+        address = parse_address(address_of(person))
     except ValueError:
         return None
-    return Address(address.local, address.domain, str(person.params.get("CN", "")))
+    return Address(address.local, address.domain, person.parameters.get("CN", ""))

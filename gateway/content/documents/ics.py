@@ -1,32 +1,45 @@
 """iCalendar: who, where, when and how often, for each event."""
 
-import re
-from collections.abc import Iterator
-from datetime import date, datetime, timedelta
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
-from icalendar import Calendar
+from icalendar import vDuration
 
 from gateway.content.charset import decode
 from gateway.content.documents import text
+from gateway.content.documents.ics_parser import Calendar, Component, Property, address_of, parse
 from gateway.content.documents.output import File, Output
 from gateway.content.headers import show_person
 
 Event = dict[str, Any]
-_FOLD = re.compile(r"(?:\r\n?|\n)[ \t]")
-_LINE_END = re.compile(r"(?<![ \t])[ \t]*+(?:\r\n?|\n)")
 _MAX_INVITE_TEXT = 300
 _MAX_INVITE_ITEMS = 20
 
 
+@dataclass(frozen=True)
+class Revision:
+    """Which event a calendar item is about, and which version of it: what tells that one mail supersedes another."""
+
+    uid: str
+    sequence: int
+    recurrence_id: str
+    """ISO 8601, in UTC where the zone is known. Empty for a whole series or a single event."""
+    stamp: str
+    """DTSTAMP, in the same form."""
+    method: str
+    """In capitals, such as REQUEST, CANCEL or REPLY. Empty if the calendar names none."""
+    organizer: str
+    """The address, in lower case."""
+    cancelled: bool
+
+
 def read(file: File) -> Output:
-    try:
-        events = [event for event in _events(file) if event]
-    except ValueError:
-        events = []
-    if not events:  # free and busy times, or a calendar that breaks the rules, still read well as written
+    events = [_describe(calendar, item) for calendar, series in _series(file) for item in series]
+    if not any(events):  # free and busy times, for one, read well as written
         yield from text.read(file)
-    for number, event in enumerate(events):
+    for number, event in enumerate(filter(None, events)):
         if number:
             yield ""
         for name, value in event.items():
@@ -35,91 +48,120 @@ def read(file: File) -> Output:
 
 
 def invite(file: File) -> Event:
-    """The first event, cut to a size that suits a message's summary."""
-    events = list(_events(file))
+    """The first event, with the changes to its series, cut to a size that suits a message's summary."""
+    found = _series(file)
+    if not found:
+        return {}
+    calendar, (first, *changed) = found[0]
+    event = _describe(calendar, first)
+    if changed:
+        event["changes"] = [_change(_describe(calendar, item)) for item in changed]
     brief: Event = {}
-    for name, value in events[0].items() if events else ():
+    for name, value in event.items():
         if isinstance(value, list):
             brief[name] = [item[:100] for item in value[:_MAX_INVITE_ITEMS]]
             if len(value) > _MAX_INVITE_ITEMS:
                 brief[name].append(f"and {len(value) - _MAX_INVITE_ITEMS} more")
         elif name != "description":
             brief[name] = value[:_MAX_INVITE_TEXT] if isinstance(value, str) else value
-    return brief | {"more_events": len(events) - 1} if len(events) > 1 else brief
+    more = sum(len(series) for _, series in found) - 1
+    return brief | {"more_events": more} if more else brief
 
 
-def _events(file: File) -> Iterator[Event]:
-    # Given bytes, since the library may take a short string for a file's path.
-    lines = _LINE_END.sub("\n", _FOLD.sub("", decode(file.data, file.charset).strip() + "\n"))
-    for calendar in Calendar.from_ical(lines.encode(), multiple=True):
-        method = _text(calendar, "method").upper()
-        for component in calendar.walk():
-            if component.name in ("VEVENT", "VTODO", "VJOURNAL"):
-                yield {name: value for name, value in _describe(component, method).items() if value}
-
-
-def _describe(event: Any, method: str) -> Event:
-    start, end = _moment(event, "dtstart"), _moment(event, "dtend")
-    if start and not end and isinstance(duration := _moment(event, "duration"), timedelta):
-        end = start + duration
-    all_day = isinstance(start, date) and not isinstance(start, datetime)
-    if all_day and isinstance(end, date) and not isinstance(end, datetime):
-        end = max(start, end - timedelta(days=1))  # the file names the day after the last
-    return {
-        "summary": _text(event, "summary"),
-        "method": method,
-        "cancelled": method == "CANCEL" or _text(event, "status").upper() == "CANCELLED",
-        "start": _iso(start),
-        "end": _iso(end),
-        "due": _iso(_moment(event, "due")),
-        "all_day": all_day,
-        "time_zone": _zone(event, start),
-        "recurrence": "; ".join(rule.to_ical().decode() for rule in _all(event, "rrule")),
-        "also_on": _dates(event, "rdate"),
-        "except_on": _dates(event, "exdate"),
-        "occurrence": _iso(_moment(event, "recurrence-id")),
-        "location": _text(event, "location"),
-        "organizer": ", ".join(map(_person, _all(event, "organizer"))),
-        "attendees": [_person(attendee) for attendee in _all(event, "attendee")],
-        "url": _text(event, "url"),
-        "description": _text(event, "description"),
-    }
-
-
-def _all(component: Any, name: str) -> list[Any]:
-    value = component.get(name, [])
-    return value if isinstance(value, list) else [value]
-
-
-def _text(component: Any, name: str) -> str:
-    return " ".join(map(str, _all(component, name))).strip()
-
-
-def _moment(event: Any, name: str) -> Any:
-    try:
-        return next((value.dt for value in _all(event, name)), None)
-    except (AttributeError, ValueError):  # one broken date must not lose the event
+def revision(file: File) -> Revision | None:
+    """Of the event that `invite` describes. None if there is no event, or it has no UID."""
+    found = _series(file)
+    if not found:
         return None
+    calendar, (event, *_) = found[0]
+
+    def instant(name: str) -> str:
+        moment = calendar.time(event.first(name))
+        with suppress(OverflowError):
+            moment = moment.astimezone(UTC) if isinstance(moment, datetime) and moment.tzinfo else moment
+        return _iso(moment)
+
+    uid, sequence = event.text("UID"), event.text("SEQUENCE")[:10]
+    if not uid:
+        return None
+    return Revision(
+        uid=uid,
+        sequence=int(sequence) if sequence.isdecimal() else 0,
+        recurrence_id=instant("RECURRENCE-ID"),
+        stamp=instant("DTSTAMP"),
+        method=calendar.method,
+        organizer=address_of(event.first("ORGANIZER")).lower(),
+        cancelled=_is_cancelled(calendar, event),
+    )
 
 
-def _iso(moment: object) -> str:
-    return moment.isoformat() if isinstance(moment, date) else ""
+def _series(file: File) -> list[tuple[Calendar, list[Component]]]:
+    return [(calendar, series) for calendar in parse(decode(file.data, file.charset)) for series in calendar.series]
 
 
-def _dates(event: Any, name: str) -> list[str]:
-    moments = (item.dt for value in _all(event, name) for item in value.dts)
-    return [_iso(moment[0] if isinstance(moment, tuple) else moment) for moment in moments]
+def _describe(calendar: Calendar, event: Component) -> Event:
+    def times(name: str) -> list[str]:
+        return [_iso(moment) for listed in event.all(name) for moment in calendar.times(listed)]
+
+    start, end = calendar.time(event.first("DTSTART")), calendar.time(event.first("DTEND"))
+    if not end and event.all("DURATION"):
+        with suppress(ValueError, OverflowError):
+            duration = vDuration.from_ical(event.text("DURATION"))  # type: ignore[no-untyped-call]
+            end = calendar.time(event.first("DTSTART"), plus=duration)
+    all_day = isinstance(start, date) and not isinstance(start, datetime)
+    if start and all_day and end and not isinstance(end, datetime):
+        end = end - timedelta(days=1) if end > start else start  # the file names the day after the last
+    described = {
+        "summary": event.text("SUMMARY"),
+        "method": calendar.method,
+        "cancelled": _is_cancelled(calendar, event),
+        "start": _iso(start) or event.text("DTSTART"),
+        "end": _iso(end) or event.text("DTEND"),
+        "due": _iso(calendar.time(event.first("DUE"))),
+        "all_day": all_day,
+        "time_zone": _zone(event.first("DTSTART"), start),
+        "recurrence": "; ".join(rule.value for rule in event.all("RRULE")),
+        "also_on": times("RDATE"),
+        "except_on": times("EXDATE"),
+        "occurrence": _iso(calendar.time(event.first("RECURRENCE-ID"))),
+        "location": event.text("LOCATION"),
+        "organizer": ", ".join(map(_person, event.all("ORGANIZER"))),
+        "attendees": [_person(attendee) for attendee in event.all("ATTENDEE")],
+        "url": event.text("URL"),
+        "description": event.text("DESCRIPTION"),
+    }
+    return {name: value for name, value in described.items() if value}
 
 
-def _zone(event: Any, start: object) -> str:
+def _is_cancelled(calendar: Calendar, event: Component) -> bool:
+    return calendar.method == "CANCEL" or event.text("STATUS").upper() == "CANCELLED"
+
+
+def _change(event: Event) -> str:
+    """What became of one occurrence of a series."""
+    start = event.get("start")
+    planned = event.get("occurrence", start)
+    if event.get("cancelled"):
+        return f"{planned} is cancelled"
+    return f"{planned} is changed" if start in (None, planned) else f"{planned} is moved to {start}"
+
+
+def _iso(moment: date | None) -> str:
+    return moment.isoformat() if moment else ""
+
+
+def _zone(written: Property, start: date | None) -> str:
     if not isinstance(start, datetime):
         return ""
-    return str(_all(event, "dtstart")[0].params.get("tzid") or start.tzname() or "the reader's local time")
+    if written.value.strip().upper().endswith("Z"):
+        return "UTC"
+    if name := written.parameters.get("TZID"):
+        return name if start.tzinfo else f"{name} (its offset is unknown)"
+    return "the reader's local time"
 
 
-def _person(value: Any) -> str:
-    address = str(value)
-    address = address[7:] if address.lower().startswith("mailto:") else address
-    name, answer = ",".join(_all(value.params, "cn")), str(value.params.get("partstat", "")).lower()
+def _person(person: Property) -> str:
+    address, name = address_of(person), person.parameters.get("CN", "")
+    answer = person.parameters.get("PARTSTAT", "").lower()
     shown = show_person(("" if name == address else name, address))
     return f"{shown} ({answer})" if answer not in ("", "needs-action") else shown
