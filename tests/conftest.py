@@ -208,7 +208,7 @@ def gateway_env(shared, ca):
     except NotInstalled:
         configured = shared(Embedded, ca)
     reach = {"MAIL_CA_FILE": str(ca.file), "MAIL_HOST_ALLOW": ",".join(f"{HOST}:{port}" for port in block())}
-    return NO_RATES | reach | configured.tls.env("imap") | shared(Smtp, ca).tls.env("smtp")
+    return NO_RATES | {"MAIL_TIMEZONE": "UTC"} | reach | configured.tls.env("imap") | shared(Smtp, ca).tls.env("smtp")
 
 
 @pytest.fixture(scope="session")

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
+from zoneinfo import ZoneInfo
 
 from gateway.accounts.configured import Accounts
 from gateway.accounts.header_login import FROM, SERVER_HEADERS, USER, header_login
@@ -25,6 +26,8 @@ class Principal(ABC):
     rights_of: Callable[[str], Rights]
     address: str = ""
     """The caller's IP address; empty on stdio."""
+    own_timezone: ZoneInfo | None = None
+    """The zone that this caller chose, if any."""
 
     @property
     @abstractmethod
@@ -38,6 +41,11 @@ class Principal(ABC):
     @property
     def rights(self) -> Rights:
         return self.rights_of(self.user)
+
+    @property
+    def timezone(self) -> ZoneInfo | None:
+        """Where the caller's dates are shown and days are counted. None is the machine's zone, as for `astimezone`."""
+        return self.own_timezone or self.settings.timezone
 
     @property
     def identity(self) -> str:

@@ -2,6 +2,7 @@
 
 import hmac
 from collections.abc import Iterable
+from dataclasses import replace
 
 from mcp.shared.inbound import decode_header_value
 
@@ -10,9 +11,11 @@ from gateway.accounts.principal import ConfiguredPrincipal, HeaderPrincipal, Pri
 from gateway.errors import Code, GatewayError
 from gateway.front.services import Services
 from gateway.secret import Secret
+from gateway.settings.values import parse_timezone
 
 _MAX_HEADER = 16 * 1024
-_CAPTURED = {name.lower().encode(): name for name in HEADERS}
+_TIMEZONE = "X-Mail-Timezone"
+_CAPTURED = {name.lower().encode(): name for name in (*HEADERS, _TIMEZONE)}
 
 
 def configured_principal(services: Services, address: str = "") -> Principal:
@@ -44,12 +47,22 @@ async def authenticate(services: Services, raw_headers: Iterable[tuple[bytes, by
     if any(name in captured for name in LOGIN_HEADERS):
         if environment.gate_token and not shows(environment.gate_token):
             raise GatewayError(Code.AUTH_FAILED, "This gateway also needs its gate token, as `Authorization: Bearer`.")
-        return header_principal(services, {name: _decode(name, values) for name, values in captured.items()}, address)
+        headers = {name: _decode(name, values) for name, values in captured.items()}
+        return _in_timezone(header_principal(services, headers, address), captured)
     if not services.settings.has_configured_login:
         return header_principal(services, {}, address)  # it may list the tools, and any call is told how to log in
     if not shows(environment.auth_token):
         raise GatewayError(Code.AUTH_FAILED, f"Send `Authorization: Bearer` with MCP_AUTH_TOKEN. Or: {HOW_TO_LOG_IN}")
-    return configured_principal(services, address)
+    return _in_timezone(configured_principal(services, address), captured)
+
+
+def _in_timezone(principal: Principal, captured: dict[str, list[bytes]]) -> Principal:
+    if _TIMEZONE not in captured:
+        return principal
+    try:
+        return replace(principal, own_timezone=parse_timezone(_decode(_TIMEZONE, captured[_TIMEZONE])))
+    except ValueError as error:
+        raise GatewayError(Code.INVALID_ARGUMENT, f"{_TIMEZONE}: {error}.") from None
 
 
 def _decode(name: str, values: list[bytes]) -> str:

@@ -68,6 +68,8 @@ class Settings(Rights):
     no_sent_copy: v.Switch = _flag(False, "", "Do not file a copy of sent mail.")
     confirm_send: v.Switch = _flag(False, "", "Have the person confirm each send in their client.")
 
+    timezone: v.Timezone | None = _flag(None, "NAME", "For dates and days, such as Europe/Berlin; else the machine's.")
+
     connect_timeout: v.Amount = _flag(15, "SECONDS", "To reach a mail server.")
     call_timeout: v.Amount = _flag(55, "SECONDS", "For a whole tool call.")
     max_message_mb: v.Amount = _flag(50, "MB", "The most that one call downloads.")

@@ -3,8 +3,10 @@
 import ipaddress
 import re
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
+from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 
@@ -45,6 +47,18 @@ def items(value: str | list[str] | tuple[str, ...]) -> list[str]:
 def problem_of(error: Mapping[str, Any]) -> str:
     """What a validator found wrong, in its own words."""
     return str(error["msg"]).removeprefix("Value error, ")
+
+
+def parse_timezone(name: str) -> ZoneInfo:
+    """The zone with this IANA name, in any case."""
+    if known := _zone_names().get(name.strip().replace(" ", "_").lower()):
+        return ZoneInfo(known)
+    raise ValueError("expected an IANA time zone, such as Europe/Berlin or UTC")
+
+
+@cache
+def _zone_names() -> dict[str, str]:
+    return {name.lower(): name for name in available_timezones()}
 
 
 def _switch(value: Any) -> bool:
@@ -90,6 +104,7 @@ Amount = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 AnyPath = Annotated[Path, BeforeValidator(lambda value: Path(str(value).strip()).expanduser())]
 ExistingPath = Annotated[AnyPath, AfterValidator(_existing)]
+Timezone = Annotated[ZoneInfo, PlainValidator(parse_timezone)]
 ListenAddress = Annotated[Listen, PlainValidator(_listen)]
 Recipients = Annotated[AllowList, PlainValidator(lambda value: AllowList.parse(items(value)))]
 Senders = Annotated[AllowList, PlainValidator(lambda value: AllowList.parse(items(value), accept_self=True))]
