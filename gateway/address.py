@@ -2,8 +2,9 @@
 
 An address is parsed once, here, and only the parsed form travels on. The grammar is far narrower than RFC 5322:
 whatever two programs could read as different recipients (comments, groups, routes, quoted local parts, `%`, `!`,
-encoded words) is refused rather than interpreted. Case is folded for ASCII only, so no Unicode letter equals an
-ASCII one.
+encoded words) is refused rather than interpreted. It does take what real senders have and RFC 5321 forbids, where that
+has one reading: a long local part, dots anywhere in it, and an underscore in the domain. Case is folded for ASCII only,
+so no Unicode letter equals an ASCII one.
 """
 
 import re
@@ -15,8 +16,9 @@ from dataclasses import dataclass, field
 import idna
 
 _MAX_LENGTH = 1000
-_ATOM = r"[\w#$&'*+/=?^`{|}~-]+"
-_LOCAL = re.compile(rf"{_ATOM}(?:\.{_ATOM})*")
+_MAX_LOCAL_BYTES = 400
+_LOCAL = re.compile(r"(?!\.+\Z)[\w#$&'*+/=?^`{|}~.-]+")
+_STRAY_DOT = re.compile(r"^\.|\.\.|\.\Z")
 _NAMED = re.compile(r'(?:"(?P<quoted>(?:[^"\\]|\\.)*)"\s*|(?P<plain>[^"<>@,;:\\]*))<(?P<address>[^<>]*)>')
 _LIST_ITEM = re.compile(r'(?:"(?:[^"\\]|\\.)*+"?|[^,;])+')
 CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]+")  # what no header may hold
@@ -39,6 +41,12 @@ class Address:
         return fold(self.bare)
 
 
+def addr_spec(bare: str) -> str:
+    """A parsed address as headers and SMTP must spell it: a local part with a stray dot goes in quotes."""
+    local, _, domain = bare.rpartition("@")
+    return f'"{local}"@{domain}' if _STRAY_DOT.search(local) else bare
+
+
 def fold(text: str) -> str:
     return text.translate(_ASCII_LOWER)
 
@@ -51,13 +59,14 @@ def lower(text: str) -> str:
 
 
 def parse_domain(text: str) -> str:
+    """The domain in lower-case ASCII. Host names and container networks have underscores, which IDNA forbids."""
     try:
-        domain = idna.encode(lower(text)).decode()
+        domain = idna.encode(lower(text.replace("_", "x") if text.isascii() else text)).decode()
     except UnicodeError:
         raise ValueError("the domain is not a valid name") from None
     if domain.endswith("."):
         raise ValueError("the domain ends in a dot")
-    return domain
+    return text.lower() if text.isascii() else domain
 
 
 def parse_address(text: str) -> Address:
@@ -69,7 +78,9 @@ def parse_address(text: str) -> Address:
         bare = named["address"].strip()
         name = re.sub(r"\\(.)", r"\1", named["quoted"] or named["plain"] or "").strip()
     local, _, domain = bare.rpartition("@")
-    if not _LOCAL.fullmatch(local) or "=?" in local or len(local.encode()) > 64:
+    if local[:1] == local[-1:] == '"' and _STRAY_DOT.search(local[1:-1]):
+        local = local[1:-1]
+    if not _LOCAL.fullmatch(local) or "=?" in local or len(local.encode()) > _MAX_LOCAL_BYTES:
         raise ValueError("write it as name@example.org or Name <name@example.org>")
     if not unicodedata.is_normalized("NFKC", local):
         raise ValueError("it holds a character that only looks like a letter or digit")
@@ -90,6 +101,11 @@ class AllowList:
     @classmethod
     def parse(cls, patterns: Iterable[str], *, accept_self: bool = False) -> "AllowList":
         return cls(tuple(dict.fromkeys(_pattern(fold(pattern.strip()), accept_self) for pattern in patterns)))
+
+    @property
+    def named(self) -> tuple[Address, ...]:
+        """The addresses that stand in the list in full."""
+        return tuple(parse_address(pattern) for pattern in self.patterns if pattern.find("@") > 0)
 
     def allows(self, address: Address, login: str = "") -> bool:
         if "self" in self.patterns and address.key == fold(login):

@@ -23,6 +23,7 @@ class Account:
     smtp: Endpoint | None
     sender: Address | None
     signature: str = ""
+    aliases: tuple[Address, ...] = ()
     smtp_credentials: Credentials | None = None  # where they are not IMAP's
 
     async def login(self) -> Login:
@@ -31,7 +32,15 @@ class Account:
             credentials = Credentials(self.user, await credentials.current(), oauth=True)
         for_smtp = self.smtp_credentials or credentials
         return Login(
-            self.id, Proof.CONFIGURED, credentials, self.imap, for_smtp, self.smtp, self.sender, self.signature
+            self.id,
+            Proof.CONFIGURED,
+            credentials,
+            self.imap,
+            for_smtp,
+            self.smtp,
+            self.sender,
+            self.signature,
+            self.aliases,
         )
 
 
@@ -73,7 +82,7 @@ def entry_account(entry: Entry, settings: Settings, network: Network) -> Account
     else:
         raise ValueError("password: missing; give one, or set auth_method to oauth2")
     sender = replace(entry.email, name=entry.name or entry.email.name)
-    return Account(entry.id, user, access, imap, smtp, sender, entry.signature)
+    return Account(entry.id, user, access, imap, smtp, sender, entry.signature, entry.aliases)
 
 
 def _oauth_app(entry: Entry, user: str, imap: Endpoint, network: Network) -> OAuthApp:

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PlainValidator, ValidationInfo
 
 from gateway.accounts.providers import OAuthServer, microsoft_oauth, provider_at
-from gateway.address import CONTROLS, Address, parse_address
+from gateway.address import CONTROLS, Address, parse_address, split_addresses
 from gateway.secret import Secret
 from gateway.settings.endpoint import (
     Protocol,
@@ -49,6 +49,13 @@ def _password(text: str) -> Secret:
     if "\r" in text or "\n" in text:
         raise ValueError("cannot hold a line break")
     return Secret(text)
+
+
+def _aliases(value: Any) -> tuple[Address, ...]:
+    items = [value] if isinstance(value, str) else value
+    if type(items) is not list or not all(isinstance(item, str) for item in items):
+        raise ValueError('expected a list of addresses, such as ["Support <support@example.org>"]')
+    return tuple(parse_address(text) for item in items for text in split_addresses(item))
 
 
 def _url(text: str) -> str:
@@ -93,6 +100,7 @@ class Entry(BaseModel):
     id: Annotated[Line, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
     email: Annotated[Address, _text(lambda text: parse_address(text.strip()))]
     name: Line | None = None
+    aliases: Annotated[tuple[Address, ...], PlainValidator(_aliases)] = ()
     signature: Annotated[str, _text(lambda text: "\n".join(text.splitlines()).strip("\n"))] = ""
     username: Line | None = None
     password: Annotated[Secret, _text(_password)] | None = None

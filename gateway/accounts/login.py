@@ -1,9 +1,10 @@
 """One mailbox, and what opens it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum, auto
 
-from gateway.address import Address, parse_address
+from gateway.address import Address, fold, parse_address
 from gateway.errors import Code, GatewayError
 from gateway.secret import Secret
 from gateway.settings.endpoint import Endpoint
@@ -39,6 +40,12 @@ class Login:
     smtp: Endpoint | None
     sender: Address | None
     signature: str = ""
+    aliases: tuple[Address, ...] = ()  # further From addresses of a configured account
+
+    @property
+    def addresses(self) -> tuple[Address, ...]:
+        """The person's own addresses, the usual sender first."""
+        return tuple(filter(None, (self.sender, address_of(self.credentials.user), *self.aliases)))
 
     @property
     def imap_key(self) -> str:
@@ -75,6 +82,13 @@ class Login:
             if secret.value not in arguments:
                 text = secret.redact(text)
         return text
+
+
+def is_own(address: str, own: Iterable[Address]) -> bool:
+    """Whether a bare address is one of `own`, with or without a +tag."""
+    local, _, domain = fold(address).rpartition("@")
+    spellings = (f"{local}@{domain}", f"{local.partition('+')[0]}@{domain}")
+    return any(candidate.key in spellings for candidate in own)
 
 
 def address_of(user: str) -> Address | None:

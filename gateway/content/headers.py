@@ -106,8 +106,18 @@ class Headers:
         return parse_date(self.raw("date")[:100].decode("latin-1"))
 
     def message_ids(self, name: str) -> list[str]:
-        """The identifiers in a field, with their angle brackets. Each is printable ASCII without spaces."""
-        return [found.decode() for found in _MESSAGE_ID.findall(self.raw(name), 0, _MAX_LIST_BYTES)]
+        """The identifiers in a field, each in angle brackets, and printable ASCII without spaces.
+
+        Some mail programs leave the brackets out, and some write the field as encoded words.
+        """
+        value = self.raw(name)[:_MAX_LIST_BYTES]
+        if b"=?" in value and _ENCODED_WORD.match(value):
+            value = decode_words(value, None).encode()
+        if found := _MESSAGE_ID.findall(value):
+            return [identifier.decode() for identifier in found]
+        words = value.replace(b",", b" ").split()
+        bracketed = (b"<%s>" % word.strip(b"<>") for word in words if b"@" in word or len(words) == 1)
+        return [identifier.decode() for identifier in bracketed if _MESSAGE_ID.fullmatch(identifier)]
 
 
 def show_person(person: Person) -> str:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from email.parser import HeaderParser
 from email.utils import getaddresses
 
-from gateway.address import Address
+from gateway.address import Address, addr_spec
 from gateway.approved import Approved
 from gateway.content.compose.outgoing_headers import OutgoingHeaders, distinct
 from gateway.errors import Code, GatewayError
@@ -101,7 +101,7 @@ def _headers_agree(outgoing: OutgoingHeaders, data: bytes) -> bool:
     approved = {"from": (outgoing.sender,), "to": outgoing.to, "cc": outgoing.cc, "reply-to": outgoing.reply_to}
     return all(
         [found for _, found in getaddresses([parsed.get(name, "").replace("\r\n", "")]) if found]
-        == [address.bare for address in addresses]
+        == [addr_spec(address.bare) for address in addresses]
         for name, addresses in approved.items()
     )
 

@@ -53,7 +53,9 @@ class Rules:
             return next((other for other in rules if other.grants.get(key) and _overlap(rule, other)), None)
 
         for key, value in rule.grants.items():
-            if _is_stricter(value, getattr(self._floor, key)):
+            # Even beside `*`, naming a sender in full grants something: the model may then choose it.
+            names_senders = key == "from_allow" and len(value.named) == len(value.patterns) > 0
+            if _is_stricter(value, getattr(self._floor, key)) and not names_senders:
                 yield key, f"it is stricter than {flag_name(key)}, and rules only grant. Tighten the flag instead"
             if value is False and (other := granted_elsewhere(key)):
                 yield key, f"it cannot take away what rule {other.number} grants. Narrow that rule's users instead"

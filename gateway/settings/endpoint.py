@@ -60,10 +60,7 @@ def parse_host(text: str) -> str:
     except ValueError:
         pass
     try:
-        # Container networks allow underscores in names; IDNA does not.
-        name = text.removesuffix(".")
-        encoded = parse_domain(name.replace("_", "x"))
-        return name.lower() if name.isascii() else encoded
+        return parse_domain(text.removesuffix("."))
     except ValueError:
         raise ValueError("expected a host name or an IP address, with no scheme or port") from None
 

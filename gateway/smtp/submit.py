@@ -12,6 +12,7 @@ from collections.abc import Iterator
 
 from aiosmtplib import SMTP, SMTPException, SMTPResponse, SMTPServerDisconnected
 
+from gateway.address import addr_spec
 from gateway.approved import Approved
 from gateway.errors import Code, GatewayError
 from gateway.smtp.connect import Connection
@@ -27,11 +28,11 @@ async def announce(connection: Connection, message: Approved) -> None:
     refusals: dict[str, SMTPResponse] = {}
     try:
         # Not `client.mail` and `client.rcpt`: they would parse the approved addresses again.
-        reply = await client.execute_command(f"MAIL FROM:<{message.sender}>".encode(), *options)
+        reply = await client.execute_command(f"MAIL FROM:<{addr_spec(message.sender)}>".encode(), *options)
         if not _accepted(reply):
             raise _refused("the sender", {message.sender: reply})
         for recipient in message.recipients:
-            reply = await client.execute_command(f"RCPT TO:<{recipient}>".encode())
+            reply = await client.execute_command(f"RCPT TO:<{addr_spec(recipient)}>".encode())
             if not _accepted(reply):
                 refusals[recipient] = reply
             if reply.code == _CLOSING:

@@ -6,7 +6,7 @@ from email.utils import getaddresses
 
 import aiosmtplib.email
 
-from gateway.address import parse_address, split_addresses
+from gateway.address import addr_spec, parse_address, split_addresses
 from gateway.content.compose.outgoing_headers import OutgoingHeaders, header_block
 from gateway.content.headers import Headers
 
@@ -34,13 +34,13 @@ def check(data):
 
 
 def _check_accepted(address):
-    bare = address.bare
-    assert parse_address(bare) == address
-    assert aiosmtplib.email.quote_address(bare) == f"<{bare}>"
+    bare, spec = address.bare, addr_spec(address.bare)
+    assert parse_address(bare) == parse_address(spec) == address
+    assert aiosmtplib.email.quote_address(spec) == f"<{spec}>"
     block = header_block(OutgoingHeaders(address, to=(address,)), "<id@example.org>", datetime(2026, 3, 2, tzinfo=UTC))
     mail = email.message_from_string(block.decode(), policy=email.policy.default)
     assert mail.keys() == ["Date", "From", "To", "Message-ID", "X-Mailer", "MIME-Version"]
     assert [read.addr_spec for read in mail["To"].addresses] == [bare]
-    assert [read for _, read in getaddresses([dict(mail.raw_items())["To"]])] == [bare]
+    assert [read for _, read in getaddresses([dict(mail.raw_items())["To"]])] == [spec]
     if bare.isascii():  # the reader guesses the charset of other bytes
-        assert [read for _, read in Headers(block).people("to")] == [bare]
+        assert [read for _, read in Headers(block).people("to")] == [spec]

@@ -14,13 +14,14 @@ from email.header import Header
 from email.utils import format_datetime, quote
 
 from gateway import __version__
-from gateway.address import CONTROLS, Address
+from gateway.address import CONTROLS, Address, addr_spec
 
 MAILER = "mail-gateway/"
 ADOPTED = "X-Mail-Gateway-Adopted"  # on each new version of a draft that was begun elsewhere
 
 _LINE = 76
 _MAX_NAME = 200
+_MAX_UNFOLDED = 500  # characters of a name with its address; a line may have 998 bytes
 _NEEDS_ENCODING = re.compile(r"[^ -~]|=\?|[^ ]{201}")
 
 
@@ -93,12 +94,12 @@ def _people(addresses: Sequence[Address]) -> str:
 
 
 def _person(address: Address) -> str:
-    name = one_line(address.name)[:_MAX_NAME]
+    name, spec = one_line(address.name)[:_MAX_NAME], addr_spec(address.bare)
     if not name:
-        return address.bare
+        return spec
     if _NEEDS_ENCODING.search(name):
         # One word, however long: programs disagree on whether the space between two words of a name counts.
         name = Header(name, "utf-8").encode(maxlinelen=900, linesep="\r\n")
     elif not re.fullmatch(r"[\w-]+(?: [\w-]+)*", name):
         name = f'"{quote(name)}"'
-    return f"{name} <{address.bare}>"
+    return f"{name}\r\n <{spec}>" if len(name + spec) > _MAX_UNFOLDED else f"{name} <{spec}>"
