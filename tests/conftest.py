@@ -10,7 +10,8 @@ r"""The test rig. Everything is synchronous, and every server is a real one on l
 
 A test that uses `client`, `user`, `new_user` or `imap` runs once on each IMAP server: embedded, dovecot, cyrus.
 `@pytest.mark.servers("dovecot")` narrows that (`pytestmark` does it for a file), as does `-k dovecot`. Narrow whatever
-is not about IMAP. A server that is not installed skips its tests, or with CI=true fails them.
+is not about IMAP. The mark can also name "gmail" (servers/gmail.py), and `--also gmail` adds it to unmarked tests.
+A server that is not installed skips its tests, or with CI=true fails them.
 
 Users (support/user.py)
     user            fresh, with Drafts, Sent, Trash, Junk and Archive: .address .password .token (XOAUTH2; Dovecot and
@@ -68,6 +69,7 @@ from tests.servers.certificates import Authority
 from tests.servers.cyrus import Cyrus
 from tests.servers.dovecot import Dovecot
 from tests.servers.embedded import Embedded
+from tests.servers.gmail import Gmail
 from tests.servers.ports import HOST, Endpoint, block
 from tests.servers.redis import Redis
 from tests.servers.relay import Relay
@@ -78,7 +80,8 @@ from tests.support.corpus import CORPUS
 from tests.support.gateway import ALLOW_ALL, NO_RATES, Gateway, StdioGateway
 from tests.support.user import User
 
-IMAP_SERVERS = {server.name: server for server in (Embedded, Dovecot, Cyrus)}
+IMAP_SERVERS = {server.name: server for server in (Embedded, Dovecot, Cyrus, Gmail)}
+USUAL_SERVERS = ("embedded", "dovecot", "cyrus")
 
 settings.register_profile(
     "quick", max_examples=60, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -86,16 +89,19 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--also", action="append", default=[], choices=IMAP_SERVERS, help="one more IMAP server to run on")
+
+
 def pytest_configure(config):
-    config.addinivalue_line("markers", "servers(*names): run only on these of embedded, dovecot and cyrus")
+    config.addinivalue_line("markers", f"servers(*names): run only on these of {', '.join(IMAP_SERVERS)}")
 
 
 def pytest_generate_tests(metafunc):
     if "imap" in metafunc.fixturenames:
         marker = metafunc.definition.get_closest_marker("servers")
-        metafunc.parametrize(
-            "imap", [name for name in IMAP_SERVERS if not marker or name in marker.args], indirect=True
-        )
+        wanted = marker.args if marker else (*USUAL_SERVERS, *metafunc.config.getoption("also"))
+        metafunc.parametrize("imap", [name for name in IMAP_SERVERS if name in wanted], indirect=True)
 
 
 @pytest.hookimpl(wrapper=True)

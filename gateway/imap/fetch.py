@@ -6,10 +6,13 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from gateway.content.pacing import paced
-from gateway.imap.encode import MONTHS, uid_sets
+from gateway.imap.encode import MONTHS, decode_folder, uid_sets
 from gateway.imap.responses import Response, Value, number, pairs, words
 from gateway.imap.session import Pending, Reply, Session
 
+LABELS = "X-GM-LABELS"  # the item, on a server with Gmail's extensions
+
+_UNSOLICITED = frozenset({"UID", "FLAGS", "MODSEQ", LABELS})
 _DATE_TIME = re.compile(r" ?(\d\d?)-(\w{3})-(\d{4}) (\d\d:\d\d:\d\d) ([+-]\d{4})")
 _SECTION = re.compile(r"BODY\[([^ \]]*)[^\]]*\](?:<(\d{1,19})>)?")
 
@@ -27,6 +30,16 @@ class Row:
     def flags(self) -> frozenset[str]:
         """In upper case."""
         return words(self.items.get("FLAGS"))
+
+    @property
+    def labels(self) -> list[str]:
+        r"""Gmail's labels, other than the open folder's own. Those of the system start with a backslash: `\Inbox`."""
+        names = self.items.get(LABELS)
+        return (
+            [decode_folder(name or b"NIL") for name in names if not isinstance(name, list)]
+            if isinstance(names, list)
+            else []
+        )
 
     @property
     def size(self) -> int:
@@ -107,8 +120,8 @@ async def _rows(answers: Sequence[Pending[Reply]], items: Sequence[str]) -> list
             elif row.uid:
                 rows[row.uid] = row
     # Another client's flag change arrives as a row too, with nothing else in it.
-    asked_for_more = any(item != "FLAGS" for item in items)
-    return [row for row in rows.values() if not asked_for_more or row.items.keys() - {"UID", "FLAGS", "MODSEQ"}]
+    asked_for_more = not _UNSOLICITED.issuperset(items)
+    return [row for row in rows.values() if not asked_for_more or row.items.keys() - _UNSOLICITED]
 
 
 def _items(response: Response) -> dict[str, Value]:

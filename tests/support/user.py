@@ -83,13 +83,14 @@ class User:
 
     def folder(self, name):
         """The name that this user's server gives a folder: "Sent" may be "INBOX.Sent"."""
+        name = getattr(self.server, "real_names", {}).get(name, name)
         if name == "INBOX" or (self.server.prefix and name.startswith(self.server.prefix)):
             return name
         return self.server.prefix + name.replace("/", self.server.separator)
 
     def folders(self):
         names = [re.match(rb'\(.*?\) \S+ "?(.*?)"?$', row)[1].decode() for row in _ok(self.imap.list())]
-        return sorted(_from_utf7(re.sub(r"\\(.)", r"\1", name)) for name in names)
+        return sorted(from_utf7(re.sub(r"\\(.)", r"\1", name)) for name in names)
 
     def create(self, folder):
         _ok(self.imap.create(self._quoted(folder)))
@@ -135,7 +136,7 @@ class User:
         return data
 
     def _quoted(self, folder):
-        return '"' + re.sub(r'(["\\])', r"\\\1", _to_utf7(self.folder(folder))) + '"'
+        return '"' + re.sub(r'(["\\])', r"\\\1", to_utf7(self.folder(folder))) + '"'
 
 
 def _ok(answer):
@@ -144,12 +145,12 @@ def _ok(answer):
     return data
 
 
-def _to_utf7(name):
+def to_utf7(name):
     def encode(run):
         return "&" + base64.b64encode(run[0].encode("utf-16-be"), b"+,").decode().rstrip("=") + "-"
 
     return re.sub(r"[^ -~]+", encode, name.replace("&", "&-"))
 
 
-def _from_utf7(name):
+def from_utf7(name):
     return re.sub(r"&(.*?)-", lambda run: base64.b64decode(run[1] + "==", "+,").decode("utf-16-be") or "&", name)
