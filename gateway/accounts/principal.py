@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 from zoneinfo import ZoneInfo
 
 from gateway.accounts.configured import Accounts
@@ -12,6 +12,8 @@ from gateway.accounts.login import Login, Proof
 from gateway.accounts.workspace import Workspace
 from gateway.errors import Code, GatewayError
 from gateway.settings.model import Rights, Settings
+
+READ, DRAFT, SEND, ORGANIZE, DELETE = SCOPES = ("mail:read", "mail:draft", "mail:send", "mail:organize", "mail:delete")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +30,8 @@ class Principal(ABC):
     """The caller's IP address; empty on stdio."""
     own_timezone: ZoneInfo | None = None
     """The zone that this caller chose, if any."""
+    scopes: frozenset[str] = frozenset(SCOPES)
+    """What the person lets this client do. They only narrow `rights`."""
 
     @property
     @abstractmethod
@@ -37,6 +41,10 @@ class Principal(ABC):
     @abstractmethod
     async def login(self) -> Login:
         """The servers and the secret. This may refresh an OAuth token."""
+
+    @abstractmethod
+    def ticket(self) -> dict[str, Any]:
+        """What `front.authentication.resume` needs to act as this caller later. It holds secrets, so seal it."""
 
     @property
     def rights(self) -> Rights:
@@ -83,6 +91,9 @@ class HeaderPrincipal(Principal):
     async def login(self) -> Login:
         return header_login(self.headers, self.settings)
 
+    def ticket(self) -> dict[str, Any]:
+        return {"proof": self.proof, "headers": dict(self.headers)}
+
     @property
     def identity(self) -> str:
         return ascii((super().identity, [self.headers.get(name) for name in (FROM, *SERVER_HEADERS)]))
@@ -106,6 +117,9 @@ class ConfiguredPrincipal(Principal):
 
     async def login(self) -> Login:
         return await self.configured.find(self.account).login()
+
+    def ticket(self) -> dict[str, Any]:
+        return {"proof": self.proof, "account": self.configured.find(self.account).id}
 
     @property
     def accounts(self) -> tuple[str, ...]:

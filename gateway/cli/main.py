@@ -14,6 +14,7 @@ _COMMANDS = {
     "doctor": ("gateway.cli.doctor.command", "Check the settings and the mail servers, and name each fix."),
     "demo": ("gateway.cli.demo.command", "Try the gateway on an embedded mail server."),
     "login": ("gateway.cli.login", "Sign in to a configured account with OAuth."),
+    "revoke": ("gateway.cli.revoke", "End all of a user's sign-ins and file links."),
     "headers": ("gateway.cli.headers", "Print a configured account's X-Mail-* headers as JSON."),
 }
 

@@ -3,10 +3,12 @@
 import hmac
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 from mcp.shared.inbound import decode_header_value
 
 from gateway.accounts.header_login import HEADERS, HOW_TO_LOG_IN, LOGIN_HEADERS
+from gateway.accounts.login import Proof
 from gateway.accounts.principal import ConfiguredPrincipal, HeaderPrincipal, Principal
 from gateway.errors import Code, GatewayError
 from gateway.front.services import Services
@@ -54,6 +56,13 @@ async def authenticate(services: Services, raw_headers: Iterable[tuple[bytes, by
     if not shows(environment.auth_token):
         raise GatewayError(Code.AUTH_FAILED, f"Send `Authorization: Bearer` with MCP_AUTH_TOKEN. Or: {HOW_TO_LOG_IN}")
     return _in_timezone(configured_principal(services, address), captured)
+
+
+async def resume(services: Services, ticket: dict[str, Any], address: str) -> Principal:
+    """The caller whose `Principal.ticket` this is. Raises AUTH_FAILED if their sign-in has ended since."""
+    if ticket["proof"] == Proof.CONFIGURED:
+        return configured_principal(services, address).for_account(ticket["account"])
+    return header_principal(services, ticket["headers"], address)
 
 
 def _in_timezone(principal: Principal, captured: dict[str, list[bytes]]) -> Principal:

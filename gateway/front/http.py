@@ -136,6 +136,6 @@ def _refusal(error: GatewayError) -> Response:
 
 
 def _accepted_hosts(settings: Settings) -> TransportSecuritySettings:
-    hosts = [name + port for name in (*_LOOPBACK_NAMES, *settings.public_host) for port in ("", ":*")]
+    hosts = [name + port for name in (*_LOOPBACK_NAMES, *settings.public_names) for port in ("", ":*")]
     origins = [f"{scheme}://{host}" for host in hosts for scheme in ("http", "https")]
     return TransportSecuritySettings(allowed_hosts=hosts, allowed_origins=origins)

@@ -66,6 +66,7 @@ def _environment(environ: Mapping[str, str]) -> Environment:
         auth_token=read("MCP_AUTH_TOKEN", _token),
         gate_token=read("MAIL_GATE_TOKEN", _token),
         state_key=read("MAIL_STATE_KEY", _token),
+        sso_client_secret=read("MAIL_SSO_CLIENT_SECRET", Secret),
     )
 
 
@@ -96,11 +97,20 @@ def _conflicts(settings: Settings) -> Iterator[str]:
     if settings.send_allow.patterns and not settings.allow_send:
         yield "--send-allow does nothing without --allow-send. Add it, or drop the list."
     if settings.pinned:
-        pin = "--pin-servers" if settings.pin_servers else "--policy pins the servers, so it"
+        cause = "--policy" if settings.policy else "--sign-in"
+        pin = "--pin-servers" if settings.pin_servers else f"{cause} pins the servers, so it"
         if not env.imap.host:
             yield f"{pin} needs IMAP_HOST."
         if settings.allow_send and not env.smtp.host:
             yield f"{pin} needs SMTP_HOST to send."
+    if settings.sign_in and settings.stdio:
+        yield "--sign-in needs HTTP: drop it, or --stdio."
+    if settings.sign_in and not settings.base_url:
+        yield "--sign-in needs --public-url, the https address at which people reach the gateway."
+    if settings.sign_in == "sso" and not (settings.sso_issuer and settings.sso_client_id):
+        yield "--sign-in sso needs --sso-issuer and --sso-client-id."
+    if settings.sign_in != "sso" and (settings.sso_issuer or settings.sso_client_id or settings.sso_scope):
+        yield "The --sso-* flags do nothing without --sign-in sso. Add it, or drop them."
     if settings.workspace and not settings.workspace.is_dir():
         yield f"--workspace: {settings.workspace} is not a folder."
     if settings.workers > 1 and not settings.state_url:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, InstanceOf
 from gateway.address import Address, AllowList
 from gateway.secret import Secret
 from gateway.settings import values as v
-from gateway.settings.endpoint import ServerChoice
+from gateway.settings.endpoint import ServerChoice, is_loopback
 
 MEGABYTE = 1024 * 1024
 
@@ -28,6 +28,7 @@ class Environment:
     auth_token: Secret | None = None
     gate_token: Secret | None = None
     state_key: Secret | None = None
+    sso_client_secret: Secret | None = None
 
 
 def _flag(default: Any, placeholder: str, description: str, *, secret: bool = False) -> Any:
@@ -58,11 +59,21 @@ class Settings(Rights):
 
     stdio: v.Switch = _flag(False, "", "Speak MCP on stdin and stdout instead of HTTP.")
     bind: v.ListenAddress = _flag(v.Listen("127.0.0.1", 8033), "HOST:PORT", "Where to listen.")
+    public_url: v.PublicUrl | None = _flag(None, "URL", "Where people reach the gateway; else --bind, if loopback.")
     public_host: v.PublicHosts = _flag((), "NAMES", "Host and Origin values to accept, besides loopback names.")
     trusted_proxy: v.Networks = _flag((), "CIDRS", "Proxies whose X-Forwarded-For is believed.")
     pin_servers: v.Switch = _flag(False, "", "Use only IMAP_HOST and SMTP_HOST, whatever callers name.")
     host_allow: v.HostRules = _flag((), "HOSTS", "Private servers that headers may name: name, CIDR or name:port.")
     ca_file: v.ExistingPath | None = _flag(None, "FILE", "Certificates to trust, besides the system's.")
+
+    sign_in: Annotated[Literal["password", "sso"], v.AnyCase] | None = _flag(
+        None, "KIND", "Let people sign in with a browser: password or sso. Pins the servers."
+    )
+    sso_issuer: v.Issuer | None = _flag(None, "ISSUER", "An OpenID Connect issuer's URL, google or microsoft:TENANT.")
+    sso_client_id: str | None = _flag(None, "ID", "The gateway's client id at that issuer.")
+    sso_scope: v.Words = _flag((), "SCOPES", "The issuer's scopes that open a mailbox.")
+    client_allow: v.ClientRules = _flag((), "HOSTS", "More clients that may sign in: host or scheme:. none clears.")
+    sign_in_days: v.Amount = _flag(30, "DAYS", "A sign-in ends after so long without use.")
 
     read_only: v.Switch = _flag(False, "", "Offer only the four reading tools, without mark_read.")
     no_sent_copy: v.Switch = _flag(False, "", "Do not file a copy of sent mail.")
@@ -94,7 +105,17 @@ class Settings(Rights):
 
     @property
     def pinned(self) -> bool:
-        return self.pin_servers or self.policy is not None
+        return self.pin_servers or self.policy is not None or self.sign_in is not None
+
+    @property
+    def base_url(self) -> str | None:
+        """Where people reach the gateway, with no final slash. None if that is not known."""
+        return self.public_url or (f"http://{self.bind}" if is_loopback(self.bind.host) else None)
+
+    @property
+    def public_names(self) -> tuple[str, ...]:
+        """The hosts that a request may name, besides loopback's."""
+        return (*self.public_host, *([v.public_host(self.base_url)] if self.base_url else []))
 
     @property
     def has_configured_login(self) -> bool:

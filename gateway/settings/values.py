@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
+from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 
 from gateway.address import AllowList
-from gateway.settings.endpoint import in_url, split_host_port
+from gateway.settings.endpoint import in_url, is_loopback, split_host_port
 
 IpNetwork = ipaddress.IPv4Network | ipaddress.IPv6Network
 
@@ -86,9 +87,46 @@ def _host_rule(text: str) -> HostRule:
         return HostRule(host, port)
 
 
-def _public_host(text: str) -> str:
+def public_host(text: str) -> str:
     host, _ = split_host_port(re.sub(r"(?i)^https?://", "", text).partition("/")[0])
     return in_url(host)
+
+
+def _public_url(text: str) -> str:
+    """The origin, as a browser spells it. People paste it with `/mcp`, or without its scheme."""
+    parts = urlsplit(text.strip() if "://" in text else f"https://{text.strip()}")
+    if parts.path.rstrip("/") not in ("", "/mcp") or parts.query or parts.fragment or "@" in parts.netloc:
+        raise ValueError("expected an address with no path, such as https://mail.example.org")
+    host, port = split_host_port(parts.netloc)
+    if parts.scheme != "https" and not (parts.scheme == "http" and is_loopback(host)):
+        raise ValueError("expected https://, or http:// on loopback")
+    usual_port = port in (None, 443 if parts.scheme == "https" else 80)
+    return f"{parts.scheme}://{in_url(host)}" + ("" if usual_port else f":{port}")
+
+
+def _issuer(value: str) -> str:
+    text = value.strip()
+    if re.fullmatch(r"(?i)google|microsoft: *[\w.-]+", text):
+        if re.search(r"(?i):\s*(common|organizations|consumers)$", text):
+            raise ValueError("name the company's own tenant, or anyone with a Microsoft account could sign in")
+        return text.lower().replace(" ", "")
+    parts = urlsplit(text)
+    if not parts.hostname or not (parts.scheme == "https" or (parts.scheme == "http" and is_loopback(parts.hostname))):
+        raise ValueError("expected google, microsoft:TENANT, or an issuer's https:// URL")
+    return text.removesuffix("/.well-known/openid-configuration")
+
+
+def _client_rule(text: str) -> str:
+    """One entry of --client-allow, as `none`, `loopback`, a `scheme:`, a `host` or a `host:port`."""
+    text = text.lower()
+    if scheme := re.fullmatch(r"(?!https?://.)([a-z][a-z0-9+.-]*):(/.*)?", text):
+        if scheme[1] in ("http", "https", "javascript", "data", "blob", "file", "vbscript", "about"):
+            raise ValueError(f"{scheme[1]}: cannot be allowed as a whole; name a host, or an app's own scheme")
+        return f"{scheme[1]}:"
+    host, port = split_host_port(re.sub(r"^https?://", "", text).partition("/")[0])
+    if is_loopback(host):
+        return "loopback"
+    return in_url(host) + ("" if port in (None, 443) else f":{port}")
 
 
 def _existing(path: Path) -> Path:
@@ -109,7 +147,11 @@ ListenAddress = Annotated[Listen, PlainValidator(_listen)]
 Recipients = Annotated[AllowList, PlainValidator(lambda value: AllowList.parse(items(value)))]
 Senders = Annotated[AllowList, PlainValidator(lambda value: AllowList.parse(items(value), accept_self=True))]
 HostRules = Annotated[tuple[HostRule, ...], PlainValidator(lambda value: tuple(map(_host_rule, items(value))))]
-PublicHosts = Annotated[tuple[str, ...], PlainValidator(lambda value: tuple(map(_public_host, items(value))))]
+PublicHosts = Annotated[tuple[str, ...], PlainValidator(lambda value: tuple(map(public_host, items(value))))]
+PublicUrl = Annotated[str, PlainValidator(_public_url)]
+Issuer = Annotated[str, PlainValidator(_issuer)]
+Words = Annotated[tuple[str, ...], PlainValidator(lambda value: tuple(items(value)))]
+ClientRules = Annotated[tuple[str, ...], PlainValidator(lambda value: tuple(map(_client_rule, items(value))))]
 Networks = Annotated[
     tuple[IpNetwork, ...],
     PlainValidator(lambda value: tuple(ipaddress.ip_network(item, strict=False) for item in items(value))),
