@@ -16,8 +16,9 @@ from pypdf import PdfWriter
 
 from gateway.cli.demo.sample_files import pdf
 from gateway.content.documents.cells import show
+from gateway.content.documents.finding import find
 from gateway.content.documents.output import File
-from gateway.content.documents.reading import excerpt, find
+from gateway.content.documents.reading import excerpt
 from tests.reading import files
 from tests.support.messages import message
 
@@ -25,7 +26,7 @@ from tests.support.messages import message
 @pytest.fixture(autouse=True)
 def _no_stall_timer(monkeypatch):
     """The timer's signal would end the test process."""
-    monkeypatch.setattr("gateway.content.documents.reading.note_progress", lambda: None)
+    monkeypatch.setattr("gateway.content.documents.driver.note_progress", lambda: None)
 
 
 def read(data, name="", charset=""):

@@ -28,7 +28,7 @@ def test_an_attachment_is_read_by_its_index(client, user):
     uid = user.append(message(attachments=[("noise.bin", os.urandom(100_000)), ("invoice.pdf", invoice)]))
     result = client.call("read_attachment", uid=uid, index=1)
     described = {"index": 1, "name": "invoice.pdf", "content_type": "application/pdf", "size": len(invoice)}
-    assert result.data == {"attachment": described, "has_text": True}
+    assert result.data == {"attachment": described, "page_count": 1, "has_text": True}
     assert result.texts == ["[Page 1]\nTotal 42"] and user.flags(uid) == set()
     unknown = client.call("read_attachment", uid=uid, index=0)
     assert unknown.texts == [] and "no reader" in unknown.data["note"]

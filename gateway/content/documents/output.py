@@ -1,4 +1,4 @@
-"""The contract between the readers of file formats and `reading.py`, which drives them.
+"""The contract between the readers of file formats and `driver.py`, which runs them.
 
 A reader is a module with `read(file: File) -> Output`, a generator, so a file is parsed only as far as someone reads.
 
@@ -11,11 +11,14 @@ Rules:
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 
 @dataclass(frozen=True)
 class Wanted:
     """Which of a file the caller needs. By default all of it."""
+
+    __pydantic_config__ = {"arbitrary_types_allowed": True}  # noqa: RUF012  # for `range`, when a worker returns a `File`
 
     pages: range | None = None
     """Pages or slides, counted from 1."""
@@ -30,6 +33,10 @@ class Wanted:
 
     A reader that is sure that one of them is nowhere in the text that it would yield may return at once.
     """
+
+    @property
+    def is_part(self) -> bool:
+        return self.pages is not None or self.sheet is not None or self.rows is not None
 
     def has_page(self, number: int) -> bool:
         return self.pages is None or number in self.pages
@@ -58,11 +65,12 @@ class Extent:
 
 @dataclass(frozen=True)
 class Section:
-    """The start of a page, slide or sheet."""
+    """The start of a page, slide or sheet. The label, if there is one, is shown in brackets."""
 
     label: str
     page: int | None = None
     sheet: str | None = None
+    hidden: bool = False
 
 
 @dataclass(frozen=True)
@@ -87,16 +95,34 @@ class Member:
     name: str
     size: int
     load: Callable[[], File]
-    label: str = "Attachment"
-    """What its heading calls it."""
+    """May raise `Locked`."""
+    inline: bool = True
+    """Whether its text follows that of the file around it. If not, it is only listed, in a row that ends in `about`."""
+    about: str = ""
+
+
+class Locked(Exception):
+    """A member is password-protected."""
+
+
+class Picture(NamedTuple):
+    data: bytes
+    content_type: str
+
+
+@dataclass(frozen=True)
+class Reordered:
+    """The current page's text again, in another order that a person may read it in. It is searched, never shown."""
+
+    text: str
 
 
 @dataclass(frozen=True)
 class Scan:
-    """The current page is a picture. `render` gives it as a JPEG, and works until the reader is resumed."""
+    """The current page is a picture. `render` works until the reader is resumed."""
 
-    render: Callable[[], bytes]
-    has_text: bool
+    render: Callable[[], Picture]
+    has_text: bool = False
     """Whether the page's text is known all the same, from the layer that a scanner adds."""
 
 
@@ -109,7 +135,7 @@ class Note:
     """Whether it means that some of the file was not read."""
 
 
-Output = Iterator[str | Row | Section | Extent | Hidden | Member | File | Scan | Note]
+Output = Iterator[str | Row | Section | Extent | Hidden | Member | File | Scan | Reordered | Note]
 """Each string is one or more whole lines, without the last line end. A bare `File` is read in place, unnamed."""
 
 LOCKED = Note("The file is password-protected, so its text cannot be read.")
@@ -136,11 +162,11 @@ def sheet_row(cells: Iterable[tuple[int, str]]) -> str:
 
 
 def sheet(name: str, *, hidden: bool) -> Section:
-    return Section(f"Sheet {name}{' (hidden)' if hidden else ''}", sheet=name)
+    return Section(f"Sheet {name}{' (hidden)' if hidden else ''}", sheet=name, hidden=hidden)
 
 
 def slide(number: int, *, hidden: bool = False) -> Section:
-    return Section(f"Slide {number}{' (hidden)' if hidden else ''}", page=number)
+    return Section(f"Slide {number}{' (hidden)' if hidden else ''}", page=number, hidden=hidden)
 
 
 def fold(text: str) -> str:

@@ -1,70 +1,121 @@
-"""PDF, page by page, with the values typed into its forms and the comments on it."""
+"""PDF, page by page: what a person sees on each, then its form values and comments.
 
-import io
-import unicodedata
-from collections.abc import Iterator
-from typing import Any
+PDFium reads and draws the pages. A search lays out only the pages whose raw text holds every word.
+"""
 
-from pypdf import PageObject, PdfReader
-from pypdf.errors import LimitReachedError
-from pypdf.generic import NameObject
+import re
+from contextlib import closing
+from functools import partial
 
-from gateway.content.documents.output import LOCKED, File, Note, Output, Section
+import pypdfium2 as pdfium
+import pypdfium2.raw as raw
+
+from gateway.content.clean import clean
+from gateway.content.documents import picture
+from gateway.content.documents.output import (
+    LOCKED,
+    Extent,
+    File,
+    Hidden,
+    Member,
+    Note,
+    Output,
+    Picture,
+    Reordered,
+    Scan,
+    Section,
+    fold,
+)
+from gateway.content.documents.pdf_layout import RIGHT_TO_LEFT, lay_out
+from gateway.content.documents.pdf_objects import PdfObjects
+from gateway.content.documents.pdf_visibility import STAMP_CHARACTERS, Canvas
+from gateway.content.documents.pdf_words import words_of
 from gateway.content.limits import TooLarge
 
-_MAX_FIELD_DEPTH = 10
-_LIGATURES = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
+_MAX_CONTENT_BYTES = 16 << 20
+_GAPS = re.compile(r"[\s\-\x02\ufffe]+")  # PDFium writes a hyphen at a line's end as one of the last two
+_SCAN_LAYER = "(Scanned page. This is its invisible text layer, which may differ from the picture.)"
 
 
 def read(file: File) -> Output:
     try:
-        yield from _pages(PdfReader(io.BytesIO(file.data)))
-    except LimitReachedError:
-        raise TooLarge("it loops, or unpacks to too much") from None
-
-
-def _pages(reader: PdfReader) -> Output:
-    # Many files are encrypted only to restrict printing, and open with the empty password.
-    if reader.is_encrypted and not reader.decrypt(""):
+        document = pdfium.PdfDocument(file.data)
+    except pdfium.PdfiumError as error:
+        if error.err_code not in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
+            raise
         yield LOCKED
         return
-    for number, page in enumerate(reader.pages, 1):
-        yield Section(f"Page {number}")
-        try:
-            text = "\n".join([page.extract_text().strip(), *dict.fromkeys(_annotations(page))]).strip()
-        except (LimitReachedError, MemoryError):
-            raise
-        except Exception:
-            yield Note("Some pages are damaged and could not be read.")
-            continue
-        if text:
-            yield text.translate(_LIGATURES)
-        else:
-            yield Note("Pages without text may be scanned pictures, which are not read (there is no OCR).")
+    with closing(document):
+        wanted, objects = file.wanted, PdfObjects(file.data)
+        yield Extent(page_count=len(document))
+        numbers = wanted.pages or range(1, len(document) + 1)
+        for number in range(numbers.start, min(numbers.stop, len(document) + 1)):
+            # PDFium cannot be stopped within a page. One that exhausts it would take the pages before it along.
+            if number > numbers.start and not wanted.words and objects.content_bytes(number) > _MAX_CONTENT_BYTES:
+                raise TooLarge(f"page {number} is too complex")
+            yield Section(f"Page {number}", page=number)
+            try:
+                with closing(document[number - 1]) as page:
+                    yield from _page(page, wanted.words)
+                    if _has_fields_or_comments(page):
+                        yield from objects.annotations(number)
+            except pdfium.PdfiumError:
+                yield Note("Some pages are damaged and could not be read.")
+        for attachment in map(document.get_attachment, range(document.count_attachments())):
+            if data := _embedded(attachment):
+                name = attachment.get_name()
+                yield Member(name, len(data), partial(File, data, name), inline=False, about="attached to this PDF")
 
 
-def _annotations(page: PageObject) -> Iterator[str]:
-    for reference in page.annotations or []:
-        annotation = reference.get_object()
-        if not isinstance(annotation, dict):
-            continue
-        if annotation.get("/Subtype") == "/Widget":
-            yield from _field(annotation)
-        elif annotation.get("/Subtype") != "/Link" and "/Contents" in annotation and annotation["/Contents"]:
-            yield f"Comment: {annotation['/Contents']}"
+def _page(page: pdfium.PdfPage, searched: tuple[str, ...]) -> Output:
+    text_page = page.get_textpage()
+    if searched:
+        letters = _GAPS.sub("", text_page.get_text_range())
+        if not _may_hold(letters, searched):
+            if len(letters) < STAMP_CHARACTERS and Canvas(page).is_scan(len(letters)):
+                yield Scan(partial(_picture, page))
+            return
+    canvas = Canvas(page)
+    sight = canvas.sort(words_of(text_page))
+    if sight.hidden:
+        yield Hidden(sight.hidden)
+    if sight.scan_layer:
+        yield Scan(partial(_picture, page), has_text=True)
+    elif canvas.is_scan(sum(len(word.text) for word in sight.visible)):
+        yield Scan(partial(_picture, page))
+    for words in filter(None, (sight.visible, sight.scan_layer)):
+        if words is sight.scan_layer and not searched:
+            yield _SCAN_LAYER
+        yield lay_out(words)
+    if searched:
+        yield Reordered(lay_out(sight.visible + sight.scan_layer, as_drawn=True))
 
 
-def _field(widget: dict[str, Any]) -> Iterator[str]:
-    """A field's name and value may each be on the widget or on a field above it."""
-    chain = [widget]
-    while "/Parent" in chain[-1] and len(chain) < _MAX_FIELD_DEPTH:
-        chain.append(chain[-1]["/Parent"])
-    name = ".".join(str(field["/T"]) for field in reversed(chain) if "/T" in field)
-    label = next((f" ({field['/TU']})" for field in chain if "/TU" in field and field["/TU"] != name), "")
-    value = next((field["/V"] for field in chain if "/V" in field), "")
-    if isinstance(value, list):
-        value = ", ".join(map(str, value))
-    elif isinstance(value, dict):
-        value = "signed" if "/ByteRange" in value else ""
-    if value:
-        yield f"Form field {name}{label}: {value[1:] if isinstance(value, NameObject) else value}"
+def _may_hold(letters: str, words: tuple[str, ...]) -> bool:
+    """Whether a page with this raw text may show all the words. Right-to-left letters come in any order."""
+    folded = fold(clean(letters))
+    if RIGHT_TO_LEFT.search(folded):
+        return {letter for letter in "".join(words) if letter.isalnum()} <= set(folded)
+    return all(word.replace("-", "") in folded for word in words)
+
+
+def _has_fields_or_comments(page: pdfium.PdfPage) -> bool:
+    for index in range(raw.FPDFPage_GetAnnotCount(page)):
+        annotation = raw.FPDFPage_GetAnnot(page, index)
+        subtype = raw.FPDFAnnot_GetSubtype(annotation)
+        raw.FPDFPage_CloseAnnot(annotation)
+        if subtype != raw.FPDF_ANNOT_LINK:
+            return True
+    return False
+
+
+def _picture(page: pdfium.PdfPage) -> Picture:
+    return picture.as_jpeg(page.render(scale=(picture.LONGEST_SIDE - 1) / max(page.get_size())).to_pil())
+
+
+def _embedded(attachment: pdfium.PdfAttachment) -> bytes:
+    """An embedded file's bytes, or none if the PDF only names it."""
+    try:
+        return bytes(attachment.get_data())
+    except pdfium.PdfiumError:
+        return b""

@@ -1,44 +1,75 @@
-"""Pictures, in a form and size that a model accepts."""
+"""Pictures, in a form and size that a model accepts. A TIFF of several pages, such as a fax, is read as scans."""
 
 import io
+from functools import partial
 
+import pi_heif
 from PIL import Image, ImageOps
 
+from gateway.content.documents.output import Extent, File, Note, Output, Picture, Scan, Section
 from gateway.content.limits import TooLarge
 
-_LONGEST_SIDE = 1568
+LONGEST_SIDE = 1568
 _MAX_BYTES = 700_000
 _MAX_PIXELS = 60_000_000
 _ACCEPTED = {"PNG": "image/png", "JPEG": "image/jpeg", "GIF": "image/gif", "WEBP": "image/webp"}
 _ORIENTATION = 0x0112
 
+pi_heif.register_heif_opener(decode_threads=0, thumbnails=False, depth_images=False, aux_images=False)
+Image.MAX_IMAGE_PIXELS = None  # judged in `_load`, once a JPEG has been set to decode at a smaller scale
 
-def prepare(data: bytes) -> tuple[bytes, str, list[str]]:
-    """The picture, its type, and notes if it is not the original."""
-    Image.MAX_IMAGE_PIXELS = None  # judged below, once a JPEG has been set to decode at a smaller scale
-    image = Image.open(io.BytesIO(data), formats=[*_ACCEPTED, "BMP", "TIFF", "AVIF"])
+
+def read(file: File) -> Output:
+    if file.wanted.words:
+        yield Note("A picture cannot be searched.")
+        return
+    image = Image.open(io.BytesIO(file.data), formats=[*_ACCEPTED, "BMP", "TIFF", "AVIF", "HEIF"])
+    is_animated = getattr(image, "is_animated", False)
+    if image.format == "TIFF" and is_animated:
+        yield from _pages(image, file)
+        return
     width, height = image.size
-    image.draft(None, (_LONGEST_SIDE, _LONGEST_SIDE))
+    _load(image)
+    fits = max(width, height) <= LONGEST_SIDE and len(file.data) <= _MAX_BYTES
+    if fits and image.format in _ACCEPTED and image.getexif().get(_ORIENTATION, 1) == 1:
+        picture = Picture(file.data, _ACCEPTED[image.format])
+    else:
+        picture = as_jpeg(image)
+        if is_animated:
+            yield Note("Only the first frame is shown.", is_gap=False)
+        if max(width, height) > LONGEST_SIDE:
+            yield Note(f"Scaled down from {width}x{height}.", is_gap=False)
+    yield Scan(lambda: picture)
+
+
+def _pages(image: Image.Image, file: File) -> Output:
+    count = getattr(image, "n_frames", 1)
+    yield Extent(page_count=count)
+    for number in filter(file.wanted.has_page, range(1, count + 1)):
+        image.seek(number - 1)
+        _load(image)
+        yield Section(f"Page {number}", page=number)
+        yield Scan(partial(as_jpeg, image))
+
+
+def _load(image: Image.Image) -> None:
+    image.draft(None, (LONGEST_SIDE, LONGEST_SIDE))
     if image.width * image.height > _MAX_PIXELS:
         raise TooLarge(f"the picture has more than {_MAX_PIXELS // 1_000_000} million pixels")
     image.load()
-    fits = max(width, height) <= _LONGEST_SIDE and len(data) <= _MAX_BYTES
-    if fits and image.format in _ACCEPTED and image.getexif().get(_ORIENTATION, 1) == 1:
-        return data, _ACCEPTED[image.format], []
-    notes = ["Only the first page or frame is shown."] if getattr(image, "is_animated", False) else []
-    smaller = image.convert("RGBA" if image.has_transparency_data else "RGB")
-    smaller.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
-    if max(width, height) > _LONGEST_SIDE:
-        notes.append(f"Scaled down from {width}x{height}.")
-    return _jpeg(ImageOps.exif_transpose(smaller)), "image/jpeg", notes
 
 
-def _jpeg(image: Image.Image) -> bytes:
-    flat = Image.new("RGB", image.size, "white")
-    flat.paste(image, mask=image if image.mode == "RGBA" else None)
+def as_jpeg(image: Image.Image) -> Picture:
+    """The picture upright, on white, and small enough."""
+    mode = "RGBA" if image.has_transparency_data else "RGB"
+    smaller = image.convert(mode)
+    smaller.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+    upright = ImageOps.exif_transpose(smaller)
+    flat = Image.new("RGB", upright.size, "white")
+    flat.paste(upright, mask=upright if mode == "RGBA" else None)
     for quality in (85, 60, 25):
         output = io.BytesIO()
         flat.save(output, "JPEG", quality=quality)
         if output.tell() <= _MAX_BYTES:
             break
-    return output.getvalue()
+    return Picture(output.getvalue(), "image/jpeg")

@@ -1,17 +1,16 @@
-"""Drives a file's reader: for one page of its text, or to look for a term."""
+"""Gives one stretch of a file's text, with the pictures that belong to it."""
 
-import importlib
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from gateway.content.clean import clean
-from gateway.content.documents.kinds import kind_of
-from gateway.content.documents.output import LOCKED, File, Hidden, Member, Note, Output, Row, Section
-from gateway.content.limits import TooLarge, note_progress
+from gateway.content.documents.driver import Piece, Refusal, member_of, walk
+from gateway.content.documents.finding import Findings as Findings
+from gateway.content.documents.finding import find as find
+from gateway.content.documents.output import Extent, File, Hidden, Note, Picture, Row, Scan, Section, Wanted
+from gateway.content.documents.selection import Selection
 from gateway.content.warnings import hidden_text_warning
 
-_MAX_MATCHES = 3
-_SNIPPET_CONTEXT = 70
+_MAX_SCANS = 3
 
 
 @dataclass
@@ -20,135 +19,94 @@ class Excerpt:
     """Of the whole file, in bytes."""
     text: str = ""
     has_text: bool = False
-    more: bool = False
+    next_offset: int | None = None
+    extent: Extent | None = None
     notes: list[str] = field(default_factory=list)
-    picture_type: str = ""
+    pictures: list[Picture] = field(default_factory=list)
 
 
-@dataclass
-class Findings:
-    matches: list[tuple[str, str]] = field(default_factory=list)
-    """Where (a page, slide or sheet; "" if the file has none) and a snippet."""
-    complete: bool = True
-    """False if some of the file could not be read, so that it may hold the term unseen."""
-
-
-def output_of(file: File) -> Output:
-    """A damaged file ends with a note. One that passes a limit raises TooLarge."""
-    try:
-        kind = kind_of(file)
-        if kind == "locked":
-            yield LOCKED
-        elif not kind:
-            yield Note("There is no reader for this kind of file.")
-        else:
-            yield from importlib.import_module(f"gateway.content.documents.{kind}").read(file)
-    except MemoryError:
-        raise TooLarge("reading it takes too much memory") from None
-    except RecursionError:
-        raise TooLarge("it is nested too deeply") from None
-    except Exception:
-        yield Note("The file is damaged, or is not what its name says: it could not be read to its end.")
-
-
-def excerpt(file: File, offset: int, length: int) -> Excerpt:
-    """Characters `offset` to `offset + length` of the file's text."""
-    result = Excerpt(len(file.data))
-    kept: list[str] = []
-    position, end = 0, offset + length
-    for piece in _until_limit(file):
-        if isinstance(piece, Note):
-            if piece.text not in result.notes:
-                result.notes.append(piece.text)
-            continue
-        if isinstance(piece, Section):
-            text = clean(f"[{piece.label}]")
-        else:
-            text = clean(piece)
-            result.has_text = result.has_text or bool(text.strip())
-        text = f"\n{text}" if position else text
-        if position + len(text) > offset and position < end:
-            kept.append(text[max(offset - position, 0) : end - position])
-        position += len(text)
-        if position > end and result.has_text:
-            result.more = True
+def excerpt(file: File, offset: int, length: int, member: str = "", wanted: Wanted = Wanted()) -> Excerpt | Refusal:  # noqa: B008
+    """Characters `offset` to `offset + length` of the wanted text. It ends early after a few scanned pages."""
+    opened = member_of(file, member)
+    if isinstance(opened, Refusal):
+        return opened
+    wanted = replace(wanted, extent=offset == 0)
+    selection = Selection(walk(replace(opened, wanted=wanted)), wanted)
+    window = _Window(Excerpt(len(opened.data)), offset, offset + length, wanted)
+    for _, piece in selection:
+        window.add(piece)
+        if window.result.next_offset is not None:
             break
-    result.text = "".join(kept) if result.has_text else ""
-    return result
+    return selection.refusal or window.close()
 
 
-def find(file: File, term: str) -> Findings:
-    """The first few places where `term` occurs, in any case and across line ends."""
-    wanted = " ".join(term.split()).casefold()
-    found = Findings()
-    for where, text in _passages(file, len(wanted), found):
-        folded = text.casefold()
-        start = folded.find(wanted)
-        while start >= 0:
-            found.matches.append((where, _snippet(text, start, len(wanted))))
-            if len(found.matches) == _MAX_MATCHES:
-                return found
-            start = folded.find(wanted, start + len(wanted) + _SNIPPET_CONTEXT)
-    return found
+class _Window:
+    """Lays pieces end to end as lines of text, and keeps what falls between two offsets."""
 
+    def __init__(self, result: Excerpt, start: int, end: int, wanted: Wanted) -> None:
+        self.result = result
+        self._start, self._end, self._wanted = start, end, wanted
+        self._kept: list[str] = []
+        self._position = self._hidden = 0
+        self._section, self._section_start, self._section_end = Section(""), 0, 0
+        self._scanned: list[int] = []
 
-def _flat(file: File, depth: int = 0) -> Iterator[str | Section | Note]:
-    for piece in output_of(file):
-        if isinstance(piece, Member):
-            inner = piece.load()
-            yield Section(f"{piece.label} {piece.name}")
-            yield f"({inner.content_type}, {piece.size} bytes)"
-            if depth >= 5:
-                yield Note("Messages are nested too deeply: the innermost were not read.")
-            elif not inner.content_type.startswith("image/") and not inner.content_type.endswith("-signature"):
-                yield from _flat(inner, depth + 1)
-        elif isinstance(piece, File):
-            yield from _flat(piece, depth + 1)
-        elif isinstance(piece, Hidden):
-            yield Note(hidden_text_warning(piece.characters), is_gap=False)
-        elif isinstance(piece, Row):
-            yield piece.text
-        elif isinstance(piece, str | Section | Note):
-            yield piece
-
-
-def _until_limit(file: File) -> Iterator[str | Section | Note]:
-    """Past a limit, what was read so far is kept."""
-    started = False
-    try:
-        for piece in _flat(file):
-            note_progress()
-            started = started or (isinstance(piece, str) and bool(piece))
-            yield piece
-    except TooLarge as error:
-        if not started:
-            raise
-        yield Note(f"Only the start of the file could be read: {error}.")
-
-
-def _passages(file: File, overlap: int, found: Findings) -> Iterator[tuple[str, str]]:
-    """Long runs of one section's text with white space collapsed, overlapping so that no match is split."""
-    where, size = "", 0
-    words: list[str] = []
-    for piece in _until_limit(file):
+    def add(self, piece: Piece) -> None:
         if isinstance(piece, Note):
-            found.complete = found.complete and not piece.is_gap
+            self._note(piece.text)
+        elif isinstance(piece, Hidden):
+            self._hidden += piece.characters
+        elif isinstance(piece, Extent):
+            self.result.extent = self.result.extent or (piece if self._wanted.extent else None)
+        elif isinstance(piece, Scan):
+            self._add_scan(piece)
         elif isinstance(piece, Section):
-            yield where, " ".join(words)
-            where, words, size = piece.label[:100], [], 0
+            self._section, self._section_start = piece, self._position
+            if piece.label:
+                self._add_line(clean(f"[{piece.label}]"))
+            self._section_end = self._position
+        elif isinstance(piece, Row) and self._wanted.rows is not None:
+            self._note("Each row starts with its number.")
+            self._add_text(f"{piece.number}\t{piece.text}")
+        elif isinstance(piece, Row | str):
+            self._add_text(piece if isinstance(piece, str) else piece.text)
+        if self._position > self._end and (self.result.has_text or self.result.pictures):
+            self.result.next_offset = self._end
+
+    def close(self) -> Excerpt:
+        if self._scanned:
+            self._note(f"These pages are scanned, and come as pictures: {', '.join(map(str, self._scanned))}.")
+        if self._hidden:
+            self._note(hidden_text_warning(self._hidden))
+        self.result.text = "".join(self._kept)[: self._end - self._start] if self.result.has_text else ""
+        return self.result
+
+    def _note(self, text: str) -> None:
+        if text not in self.result.notes:
+            self.result.notes.append(text)
+
+    def _add_text(self, text: str) -> None:
+        text = clean(text)
+        self.result.has_text = self.result.has_text or bool(text.strip())
+        self._add_line(text)
+
+    def _add_line(self, text: str) -> None:
+        text = f"\n{text}" if self._position else text
+        if self._position + len(text) > self._start and self._position < self._end:
+            self._kept.append(text[max(self._start - self._position, 0) : self._end - self._position])
+        self._position += len(text)
+
+    def _add_scan(self, scan: Scan) -> None:
+        """A page's picture goes with the stretch in which the page's label ends."""
+        page = self._section.page
+        if page is None:
+            self.result.pictures.append(scan.render())
+        elif not self._start < self._section_end <= self._end:
+            return
+        elif scan.has_text and self._wanted.pages is None:
+            self._note("To see a scanned page itself, pass its number as pages.")
+        elif len(self._scanned) == _MAX_SCANS:
+            self._end = self._section_start
         else:
-            words += clean(piece).split()
-            size += len(piece)
-            if size > 50_000:
-                text = " ".join(words)
-                yield where, text
-                words, size = [text[len(text) - overlap + 1 :]], 0
-    yield where, " ".join(words)
-
-
-def _snippet(text: str, folded_start: int, length: int) -> str:
-    # Folding can lengthen text (ß is ss), so the place in the folded text may lie past the real one.
-    start = folded_start
-    while (excess := len(text[:start].casefold()) - folded_start) > 0:
-        start -= (excess + 2) // 3
-    return text[max(start - _SNIPPET_CONTEXT, 0) : start + length + _SNIPPET_CONTEXT].strip()
+            self.result.pictures.append(scan.render())
+            self._scanned.append(page)

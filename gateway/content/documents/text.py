@@ -1,15 +1,56 @@
-"""Plain text, CSV and the like, as written."""
+"""Plain text and CSV, as written. A CSV file counts as one sheet, and so does any text of which rows are asked."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
 
 from gateway.content.charset import decode
-from gateway.content.documents.output import File, Output
+from gateway.content.clean import clean
+from gateway.content.documents.output import Extent, File, Output, Row, Section, fold
 
 _PIECE = 64 * 1024
+_SEPARATORS = ",;\t|"
+_SEPARATOR_LINE = re.compile(r"sep=(.)\r?\n", re.IGNORECASE)  # Excel obeys it, and does not count it as a row
 
 
 def read(file: File) -> Output:
-    text = decode(file.data, file.charset).rstrip("\r\n")
+    text, wanted = decode(file.data, file.charset).rstrip("\r\n"), file.wanted
+    is_csv = file.name.lower().endswith((".csv", ".tsv")) or file.content_type.endswith(("csv", "separated-values"))
+    if not is_csv and wanted.rows is None:
+        yield from _pieces(text)
+        return
+    if wanted.words:
+        folded = fold(clean(text))
+        if not all(word in folded for word in wanted.words):
+            return
+    name = file.name or "CSV"
+    if wanted.extent:
+        yield Extent(sheets=((name, max((number for number, _ in _records(text, is_csv)), default=0)),))
+    yield Section("", sheet=name)
+    if wanted.rows is not None or wanted.words:
+        yield from (Row(number, record) for number, record in _records(text, is_csv))
+    else:
+        yield from _pieces(text)
+
+
+def _pieces(text: str) -> Iterator[str]:
     start = 0
     while (end := text.find("\n", start + _PIECE)) >= 0:
         yield text[start:end].removesuffix("\r")
         start = end + 1
     yield text[start:]
+
+
+def _records(text: str, is_csv: bool) -> Iterator[tuple[int, str]]:
+    """Each row that is not empty, numbered as a spreadsheet would: a line end within quotes starts no new row."""
+    stated = _SEPARATOR_LINE.match(text)
+    separator = stated[1] if stated else max(_SEPARATORS, key=text[:4096].count)
+    lines = io.StringIO(text[stated.end() :] if stated else text, newline="").readlines()
+    csv.field_size_limit(max(len(text), csv.field_size_limit()))
+    reader = csv.reader(lines, delimiter=separator, quoting=csv.QUOTE_MINIMAL if is_csv else csv.QUOTE_NONE)
+    start = 0
+    for number, cells in enumerate(reader, 1):
+        if any(cells):
+            yield number, " ".join(line.rstrip("\r\n") for line in lines[start : reader.line_num])
+        start = reader.line_num

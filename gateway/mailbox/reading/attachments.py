@@ -4,16 +4,21 @@ Wrapped files are numbered after the message's own, so a tool that never unwraps
 """
 
 from dataclasses import replace
+from typing import TypeVar
 
 from gateway.content.body import Body
+from gateway.content.documents.driver import Refusal, member_of
+from gateway.content.documents.finding import Findings, find_words
 from gateway.content.documents.kinds import is_plain_text
-from gateway.content.documents.output import File
-from gateway.content.documents.reading import Excerpt
+from gateway.content.documents.output import File, Wanted
+from gateway.content.documents.reading import Excerpt, excerpt
 from gateway.content.parts import Part, is_opaque_signed
 from gateway.content.transfer import decode_transfer
 from gateway.errors import Code, GatewayError
 from gateway.mailbox.mailbox import Mailbox
-from gateway.mailbox.reading.message import Message, Want, load_parts, part_data
+from gateway.mailbox.reading.message import Message, Want, load_parts, part_bytes, part_data
+
+T = TypeVar("T")
 
 SNIFF_BYTES = 16 * 1024
 _BYTES_PER_CHARACTER = 3  # as sent; where that is too few, the whole is downloaded after all
@@ -37,16 +42,38 @@ def start_of(message: Message, part: Part) -> File:
     return File(data, part.filename, part.content_type)
 
 
-async def excerpt_of(mailbox: Mailbox, message: Message, part: Part, offset: int, length: int) -> tuple[Excerpt, bytes]:
-    """A stretch of an attachment's text, or its picture. Of a long plain text, only the start is downloaded."""
-    parser = mailbox.parser
-    if part.content_type.startswith("text/"):
+async def excerpt_of(
+    mailbox: Mailbox, message: Message, part: Part, offset: int, length: int, member: str, wanted: Wanted
+) -> Excerpt:
+    """A stretch of an attachment's text, or its pictures. Of a long plain text, only the start is downloaded."""
+    run = mailbox.parser.run_on_file
+    if part.content_type.startswith("text/") and not member and not wanted.is_part:
         await load_parts(mailbox, [Want(message, part, _BYTES_PER_CHARACTER * (offset + length) + _CHARSET_EVIDENCE)])
         if part in message.incomplete and is_plain_text(start_of(message, part)):
-            excerpt, _ = await parser.excerpt(part, message.data[part], offset, length)
-            if excerpt.more:
-                return replace(excerpt, size=part.decoded_size), b""
-    return await parser.excerpt(part, await part_data(mailbox, message, part), offset, length)
+            start = _granted(await run(excerpt, part, message.data[part], offset, length))
+            if start.next_offset is not None:
+                return replace(start, size=part.decoded_size, extent=None)
+    return _granted(await run(excerpt, part, await part_data(mailbox, message, part), offset, length, member, wanted))
+
+
+async def findings_in(
+    mailbox: Mailbox, message: Message, part: Part, text: str, listed: range, member: str, wanted: Wanted
+) -> Findings:
+    data = await part_data(mailbox, message, part)
+    return _granted(await mailbox.parser.run_on_file(find_words, part, data, text, listed, member, wanted))
+
+
+async def file_of(mailbox: Mailbox, message: Message, part: Part, member: str) -> File:
+    """The attachment's bytes and name, or those of a file inside it."""
+    if not member:
+        return File(await part_bytes(mailbox, message, part), part.name, part.content_type, part.charset)
+    return _granted(await mailbox.parser.run_on_file(member_of, part, await part_data(mailbox, message, part), member))
+
+
+def _granted(answer: T | Refusal) -> T:
+    if isinstance(answer, Refusal):
+        raise GatewayError(Code.INVALID_ARGUMENT, answer.reason, quoted="\n".join(answer.choices), redact=False)
+    return answer
 
 
 async def attachment_at(mailbox: Mailbox, message: Message, index: int) -> Part:

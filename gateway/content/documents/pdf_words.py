@@ -1,0 +1,112 @@
+"""Takes the words of a PDF page from PDFium, each with its place, in the order in which they are drawn."""
+
+import ctypes
+import math
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import pypdfium2 as pdfium
+import pypdfium2.raw as raw
+
+from gateway.content.documents.pdf_layout import RIGHT_TO_LEFT, Word
+
+_WORD = re.compile(r"[^\s\0\x02]+\x02?|\x02")  # \x02 is a hyphen at a line's end, and no line end follows it
+_GLYPH = re.compile(r"[^\r\n\0]")
+_ANGLE_STEP = 15  # degrees: the lines of a crooked scan still count as level
+_EAST_ASIAN = re.compile("[\u3040-\u9fff\uac00-\ud7af]{2}")
+_SAMPLES = 40
+
+
+class _Style(NamedTuple):
+    size: float
+    angle: int
+
+
+def address_of(handle: Any) -> int:
+    """What tells one of PDFium's objects from another."""
+    return ctypes.addressof(handle.contents) if handle else 0
+
+
+def words_of(text_page: pdfium.PdfTextPage) -> list[Word]:
+    """On a page with right-to-left text, each glyph is a word, since PDFium's order of them cannot be trusted."""
+    characters = _Characters(text_page)
+    text = characters.text
+    by_glyph = bool(RIGHT_TO_LEFT.search(text))
+    words = []
+    for match in (_GLYPH if by_glyph else _WORD).finditer(text):
+        if match[0].isspace() and raw.FPDFText_IsGenerated(text_page, match.start()):
+            continue
+        for start, end, drawing in characters.runs(*match.span()):
+            before = text[start - 1 : start]
+            spaced = None if by_glyph or before in ("", "\n", "\x02") else before.isspace()
+            words.append(characters.word(start, end, drawing, spaced=spaced))
+    return words
+
+
+class _Characters:
+    def __init__(self, text_page: pdfium.PdfTextPage) -> None:
+        self._page = page = text_page.raw
+        self._box, self._x, self._y = raw.FS_RECTF(), ctypes.c_double(), ctypes.c_double()
+        self._styles: dict[int, _Style] = {}
+        # The text that PDFium gives in one call leaves characters out, so its positions are not their indexes.
+        codes = (raw.FPDFText_GetUnicode(page, index) for index in range(text_page.count_chars()))
+        self.text = "".join([chr(code) if code < 0x110000 else "\0" for code in codes])
+        self._is_vertical = self._runs_downward()
+
+    def runs(self, start: int, end: int) -> Iterator[tuple[int, int, int]]:
+        """Splits a stretch where one drawing command ends and another begins."""
+        drawing = self._drawing(start)
+        if end - start > 1 and self._drawing(end - 1) != drawing:
+            for index in range(start + 1, end):
+                if (following := self._drawing(index)) != drawing:
+                    yield start, index, drawing
+                    start, drawing = index, following
+        yield start, end, drawing
+
+    def word(self, start: int, end: int, drawing: int, *, spaced: bool | None) -> Word:
+        size, angle = self._styles.get(drawing) or self._styles.setdefault(drawing, self._style(start))
+        first = self._bounds(start)
+        last = self._bounds(end - 1) if end - start > 1 else first
+        box = min(first[0], last[0]), min(first[1], last[1]), max(first[2], last[2]), max(first[3], last[3])
+        if size < 2:  # a Type 3 font has its true size in its glyphs
+            size = max(size, min(first[3] - first[1], 2 * (first[2] - first[0])))
+        x, y = self._origin(start)
+        if self._is_vertical and angle == 0 and not self.text[start:end].isascii():
+            left, right, baseline, angle = -box[3], -box[1], (box[0] + box[2]) / 2, 270
+        elif angle == 0:
+            left, right, baseline = box[0], box[2], y
+        else:
+            cos, sin = math.cos(math.radians(angle)), math.sin(math.radians(angle))
+            left, baseline = x * cos + y * sin, y * cos - x * sin
+            right = max(last[0] * cos, last[2] * cos) + max(last[1] * sin, last[3] * sin)
+        text = self.text[start:end].replace("\x02", "-")
+        return Word(text, left, right, baseline, size, angle, spaced, box, drawing)
+
+    def _drawing(self, index: int) -> int:
+        return address_of(raw.FPDFText_GetTextObject(self._page, index))
+
+    def _bounds(self, index: int) -> tuple[float, float, float, float]:
+        box = self._box
+        raw.FPDFText_GetLooseCharBox(self._page, index, box)
+        return box.left, box.bottom, box.right, box.top
+
+    def _origin(self, index: int) -> tuple[float, float]:
+        raw.FPDFText_GetCharOrigin(self._page, index, self._x, self._y)
+        return self._x.value, self._y.value
+
+    def _style(self, index: int) -> _Style:
+        matrix = raw.FS_MATRIX()
+        raw.FPDFText_GetMatrix(self._page, index, matrix)
+        size = raw.FPDFText_GetFontSize(self._page, index)
+        angle = math.degrees(math.atan2(matrix.b * size, matrix.a * size)) if size else 0
+        steps = round(angle / _ANGLE_STEP) if math.isfinite(angle) else 0
+        return _Style(abs(size) * math.hypot(matrix.c, matrix.d), steps * _ANGLE_STEP % 360)
+
+    def _runs_downward(self) -> bool:
+        """Whether the page's Chinese, Japanese or Korean is written in columns."""
+        votes = 0
+        for _, pair in zip(range(_SAMPLES), _EAST_ASIAN.finditer(self.text), strict=False):
+            (x, y), (next_x, next_y) = self._origin(pair.start()), self._origin(pair.start() + 1)
+            votes += 1 if y - next_y > abs(next_x - x) else -1
+        return votes > 0
