@@ -10,6 +10,8 @@ import click
 
 from gateway.cli.options import settings_options, typed_flags
 from gateway.errors import ConfigError
+from gateway.front.privacy import make_undumpable
+from gateway.memory import return_freed_memory
 from gateway.monitoring.logs import configure_logs
 from gateway.secret import Secret
 from gateway.settings.load import load_settings
@@ -23,6 +25,8 @@ def serve(**options: Any) -> None:
 
     Each flag has a variable: --send-allow is MAIL_SEND_ALLOW. The flag wins.
     """
+    make_undumpable()
+    return_freed_memory()
     settings = load_settings(typed_flags(options))
     configure_logs(settings.log_level, settings.log_format)
     if settings.stdio:

@@ -1,8 +1,11 @@
 """Builds the process-wide services from the settings."""
 
+from pathlib import Path
+
 from gateway.accounts.configured import Accounts
 from gateway.front.services import Services
 from gateway.mailbox.writing.deliver import Submission
+from gateway.memory import MemoryBudget
 from gateway.monitoring.audit import Audit
 from gateway.monitoring.metrics import Metrics, PrometheusMetrics
 from gateway.net.network import Network
@@ -11,7 +14,9 @@ from gateway.policy.rates import Rates
 from gateway.policy.rules import Rules
 from gateway.sessions.guard import Guard
 from gateway.sessions.pool import SessionPool
+from gateway.sessions.slots import longest_wait
 from gateway.sessions.smtp import SmtpLogins
+from gateway.settings.given import accounts_path
 from gateway.settings.model import Settings
 from gateway.state.store import MemoryStore, Store
 from gateway.workers.pool import Workers
@@ -36,6 +41,7 @@ def build_services(settings: Settings, network: Network | None = None, rules: Ru
         confirm=settings.confirm_send,
         sent_copy=not settings.no_sent_copy,
     )
+    memory = MemoryBudget(longest_wait=longest_wait(settings.call_timeout))
     return Services(
         settings=settings,
         network=network,
@@ -47,8 +53,15 @@ def build_services(settings: Settings, network: Network | None = None, rules: Ru
         rates=rates,
         sessions=SessionPool(settings, network, guard),
         submission=submission,
-        workers=Workers(),
+        memory=memory,
+        workers=Workers(memory, metrics, _own_files(settings)),
     )
+
+
+def _own_files(settings: Settings) -> list[Path]:
+    """The files and folders that the settings name."""
+    accounts = settings.accounts and accounts_path(settings.accounts)
+    return [path for path in (accounts, *dict(settings).values()) if isinstance(path, Path)]
 
 
 def _open_store(settings: Settings, metrics: Metrics) -> Store:

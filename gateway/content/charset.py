@@ -37,6 +37,12 @@ def decode(data: bytes, charset_hint: str | None = None) -> str:
     return data.decode(found["encoding"] or likeliest, "mail")
 
 
+def warm_up() -> None:
+    """Load the detector's models and the usual codecs, which it otherwise loads at their first use."""
+    for hint in (None, "utf-8", "iso-8859-1"):
+        decode(b"Gr\xfc\xdfe aus K\xf6ln", hint)
+
+
 @lru_cache(maxsize=128)
 def _codecs(label: str) -> tuple[str, ...]:
     from chardet.registry import lookup_encoding

@@ -7,9 +7,12 @@ on_progress: Callable[[], object] = lambda: None  # noqa: E731
 
 
 class TooLarge(BaseException):
-    """A limit was passed. Not an Exception, because parsers catch those and carry on."""
+    """A limit was passed. Not an Exception, because libraries catch those and carry on."""
 
 
 def note_progress() -> None:
-    """Report one more page, row or part. A parser that reports none for long is stopped early."""
+    """Report one more page, row or part. A parser that reports none for long is stopped early.
+
+    It may raise TooLarge, so call it where what was read so far can still be kept.
+    """
     on_progress()

@@ -21,9 +21,10 @@ from gateway import __version__
 from gateway.errors import ConfigError
 from gateway.front.connection import BoundedConnection
 from gateway.front.http import create_app
-from gateway.front.privacy import hide_environment
+from gateway.front.privacy import make_undumpable
 from gateway.front.services import Services
 from gateway.front.signals import on_signal, reload_rules
+from gateway.memory import return_freed_memory
 from gateway.monitoring.logs import configure_logs
 from gateway.monitoring.metrics import PrometheusMetrics
 from gateway.policy.rules import Rules
@@ -47,7 +48,6 @@ def _listen(address: Listen) -> socket.socket:
 def serve_http(services: Services, build: Callable[..., Services]) -> None:
     """Serve until stopped. With --workers, each process calls `build` for services of its own."""
     settings = services.settings
-    hide_environment(settings)
     # uvicorn raises SIGTERM again once it has shut down cleanly. That is a success, not a death by signal.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     if settings.workers == 1:
@@ -107,12 +107,14 @@ def _app(services: Services) -> FastAPI:
     settings = services.settings
     if settings.policy or settings.workers > 1 or not sys.stderr.isatty():  # else closing the terminal ends it
         on_signal(signal.SIGHUP, partial(reload_rules, services.rules))
+    services.workers.start()
     return create_app(services)
 
 
 def _worker_app(build: Callable[..., Services], settings: Settings, rules: Rules) -> FastAPI:
     configure_logs(settings.log_level, settings.log_format)
-    hide_environment(settings)
+    make_undumpable()
+    return_freed_memory()
     app = _app(build(settings, rules=rules))
     log.info("Worker ready", extra={"fields": {"pid": os.getpid()}})
     return app

@@ -1,17 +1,12 @@
-"""Document workers run as the server's user, and a file could take one over. It must not find secrets in /proc."""
+"""Keeps the server's memory and environment, which hold logins, from other processes of the same user."""
 
+import ctypes
 import sys
-
-from gateway.settings.model import Settings
 
 _PR_SET_DUMPABLE = 4
 
 
-def hide_environment(settings: Settings) -> None:
-    """Only where that holds a secret, since this also keeps the same user's `lsof` and profilers out."""
-    if sys.platform == "linux" and (
-        settings.has_configured_login or settings.environment.gate_token or settings.state_url
-    ):
-        import ctypes
-
+def make_undumpable() -> None:
+    """No core dump, debugger or /proc entry shows them afterwards. `lsof` and profilers then need root."""
+    if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, ctypes.c_ulong(0))

@@ -6,6 +6,7 @@ from typing import Any
 
 from gateway.accounts.configured import Accounts
 from gateway.mailbox.writing.deliver import Submission
+from gateway.memory import MemoryBudget
 from gateway.monitoring.audit import Audit
 from gateway.monitoring.metrics import Metrics
 from gateway.net.network import Network
@@ -29,6 +30,7 @@ class Services:
     rates: Rates
     sessions: SessionPool
     submission: Submission
+    memory: MemoryBudget
     workers: Workers
     running: set[asyncio.Future[None]] = field(default_factory=set)
     """One future for each call, done when the call has its answer."""

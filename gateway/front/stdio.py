@@ -14,7 +14,6 @@ from typing import Any
 
 from mcp.server.stdio import stdio_server
 
-from gateway.front.privacy import hide_environment
 from gateway.front.server import build_server
 from gateway.front.services import Services
 from gateway.front.signals import on_signal, reload_rules
@@ -23,7 +22,7 @@ _HANDOVER_SECONDS = 0.05  # for the SDK to start the last request, or to write t
 
 
 async def serve_stdio(services: Services) -> None:
-    hide_environment(services.settings)
+    services.workers.start()
     server = build_server(services)
     on_signal(signal.SIGHUP, partial(reload_rules, services.rules))
     stdin: Any = _input_lines(services)  # the SDK only iterates over it

@@ -18,6 +18,9 @@ class Metrics:
     def store_failed(self) -> None:
         pass
 
+    def worker_failed(self) -> None:
+        pass
+
 
 class PrometheusMetrics(Metrics):
     def __init__(self) -> None:
@@ -36,6 +39,7 @@ class PrometheusMetrics(Metrics):
             "mail_gateway_logins", "Logins, by the guard's verdict.", ("protocol", "outcome"), registry=registry
         )
         self._store = Counter("mail_gateway_store_failures", "Commands that the state store missed.", registry=registry)
+        self._faults = Counter("mail_gateway_worker_faults", "Jobs that failed by a fault of ours.", registry=registry)
 
     def call_started(self) -> None:
         self._running.inc()
@@ -50,3 +54,6 @@ class PrometheusMetrics(Metrics):
 
     def store_failed(self) -> None:
         self._store.inc()
+
+    def worker_failed(self) -> None:
+        self._faults.inc()

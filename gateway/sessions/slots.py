@@ -9,9 +9,13 @@ from gateway.errors import Code, GatewayError
 _LONGEST_WAIT = 15
 
 
+def longest_wait(call_timeout: float) -> float:
+    """How long a call may queue: briefly enough that the caller hears SERVER_BUSY, not TIMEOUT."""
+    return min(_LONGEST_WAIT, call_timeout / 2)
+
+
 def queue_deadline(call_timeout: float) -> float:
-    """When to stop queueing: early enough that the caller hears SERVER_BUSY, not TIMEOUT."""
-    return asyncio.get_running_loop().time() + min(_LONGEST_WAIT, call_timeout / 2)
+    return asyncio.get_running_loop().time() + longest_wait(call_timeout)
 
 
 @dataclass(slots=True)

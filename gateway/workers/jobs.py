@@ -15,10 +15,24 @@ from gateway.content.compose.order import Content, Order, Rsvp
 from gateway.content.documents import reading
 from gateway.content.documents.kinds import is_picture, kind_of
 from gateway.content.documents.output import File
+from gateway.content.pages import Page, conversation_pages
 from gateway.content.parts import MAX_PARTS, Part
 from gateway.content.transfer import decode_transfer
 
 T = TypeVar("T")
+Function = TypeVar("Function", bound=Callable[..., object])
+
+_STATELESS: set[Callable[..., object]] = set()
+
+
+def stateless(function: Function) -> Function:
+    """Mark a job on text that leaves nothing behind in its process, so that its worker may take its mailbox's next."""
+    _STATELESS.add(function)
+    return function
+
+
+def is_stateless(function: Callable[..., object]) -> bool:
+    return function in _STATELESS
 
 
 def on_file(function: Callable[..., T], part: Part, data: bytes, /, *args: object, **kwargs: object) -> T:
@@ -27,10 +41,21 @@ def on_file(function: Callable[..., T], part: Part, data: bytes, /, *args: objec
     return function(file, *args, **kwargs)
 
 
+@stateless
 def body(part: Part, data: bytes, form: Form, limit: int) -> Body:
     """A body part's first `limit` characters."""
     whole = part_text(part, data, form)
     return replace(whole, text=whole.text[:limit])
+
+
+@stateless
+def conversation(texts: list[str], most: int, room: int) -> list[Page]:
+    return conversation_pages(texts, most, room)
+
+
+@stateless
+def decoded(data: bytes, encoding: str) -> bytes:
+    return decode_transfer(data, encoding)
 
 
 def excerpt(file: File, offset: int, length: int) -> tuple[reading.Excerpt, bytes]:

@@ -14,9 +14,8 @@ from gateway.content.compose.order import Content, Order
 from gateway.content.documents import reading
 from gateway.content.documents.output import File
 from gateway.content.pacing import pace
-from gateway.content.pages import Page, conversation_pages
+from gateway.content.pages import Page
 from gateway.content.parts import Part
-from gateway.content.transfer import decode_transfer
 from gateway.errors import GatewayError
 from gateway.workers import jobs
 from gateway.workers.pool import Workers
@@ -40,7 +39,7 @@ class Parser:
     """The same for all calls of one mailbox, and for no other. Workers and turns are kept apart by it."""
 
     async def run(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        """Call a module-level function in a worker. Raises TOO_LARGE past a limit, and INTERNAL for a fault of ours.
+        """Call a module-level function in a worker. Raises TOO_LARGE, SERVER_BUSY, or INTERNAL for a fault of ours.
 
         The arguments may be anything that pickles. The result is built from the function's return annotation, which
         may use dataclasses, named tuples, enums, unions, containers, bytes, dates and what JSON has.
@@ -54,9 +53,26 @@ class Parser:
         call = partial(jobs.on_file, function, part, data, *args, **kwargs)
         return await self.workers.run(self.owner, Job(function, call))
 
-    async def run_each(self, function: Callable[[*Ts], T], arguments: Iterable[tuple[*Ts]]) -> list[T | GatewayError]:
-        """`run` for many parts, at far less cost for each. A part that fails has its error in place of a result."""
-        return await self.workers.run_each(self.owner, [Job(function, partial(function, *own)) for own in arguments])
+    async def run_each(
+        self, function: Callable[[*Ts], T], arguments: Iterable[tuple[*Ts]], *, deadline: float | None = None
+    ) -> list[T | GatewayError]:
+        """`run` for many parts, on several cores and at far less cost for each.
+
+        A part that fails has its error in place of a result: TIMEOUT, if `deadline` came first on the loop's clock.
+        """
+        batch = [Job(function, partial(function, *own)) for own in arguments]
+        return await self.workers.run_each(self.owner, batch, deadline)
+
+    async def run_on_files(
+        self,
+        function: Callable[[File, *Ts], T],
+        parts: Iterable[tuple[Part, bytes]],
+        *args: *Ts,
+        deadline: float | None = None,
+    ) -> list[T | GatewayError]:
+        """`run_each` for a function whose first argument is the file that each part holds."""
+        batch = [Job(function, partial(jobs.on_file, function, part, data, *args)) for part, data in parts]
+        return await self.workers.run_each(self.owner, batch, deadline)
 
     async def bodies(self, parts: list[tuple[Part, bytes]], form: Form, limit: int) -> list[Body]:
         """The first `limit` characters of each body part. One that fails is empty and cut."""
@@ -72,13 +88,13 @@ class Parser:
 
     async def conversation(self, texts: list[str], most: int, room: int) -> list[Page]:
         if sum(map(len, texts)) <= _QUICK_CONVERSATION:
-            return conversation_pages(texts, most, room)
-        return await self.run(conversation_pages, [text[: most + 1] for text in texts], most, room)
+            return jobs.conversation(texts, most, room)
+        return await self.run(jobs.conversation, [text[: most + 1] for text in texts], most, room)
 
     async def decoded(self, part: Part, data: bytes) -> bytes:
         if len(data) <= _QUICK_BYTES or part.encoding in ("7bit", "8bit", "binary"):
-            return decode_transfer(data, part.encoding)
-        return await self.run(decode_transfer, data, part.encoding)
+            return jobs.decoded(data, part.encoding)
+        return await self.run(jobs.decoded, data, part.encoding)
 
     async def excerpt(self, part: Part, data: bytes, offset: int, length: int) -> tuple[reading.Excerpt, bytes]:
         """A stretch of an attachment's text, or the bytes of its picture."""

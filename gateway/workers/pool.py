@@ -1,159 +1,268 @@
-"""The processes in which anything slow or risky is parsed.
+"""Runs jobs in worker processes: the one way in which anything slow or risky is parsed.
 
 Rules:
-- A worker is a new interpreter with an empty environment. It is sent only the bytes to parse.
-- What it answers is JSON and plain bytes of a bounded size, never anything that could run here.
-- A worker that overruns, fails or is no longer waited for is killed, never used again.
-- Bodies and documents have separate workers, and one owner gets only a share of each, so slow files cannot stall
-  other people's reading.
+- A worker serves one mailbox, and is never given to another.
+- It ends with its job, or its batch of jobs, so that no library's state outlives them. Only a worker that has run
+  nothing but stateless jobs is kept for a moment, for that mailbox's next.
+- Each job has an outcome of its own. When one is cut short, the rest of its batch goes on in a new worker.
+- A limit that a job passes is TOO_LARGE. Anything else that goes wrong is our fault: INTERNAL, logged and counted.
 """
 
 import asyncio
-import sys
-from collections.abc import Hashable
+import logging
+import re
+import signal
+from collections import deque
+from collections.abc import Collection, Coroutine, Hashable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
-from weakref import WeakValueDictionary
+from typing import Any, Generic, TypeVar
 
-from gateway.content.pages import conversation_pages
 from gateway.errors import Code, GatewayError
+from gateway.memory import MEGABYTE, MemoryBudget
+from gateway.monitoring.metrics import Metrics
 from gateway.workers import jobs, wire
-from gateway.workers.wire import Job
-from gateway.workers.worker import HARD_SECONDS, MEMORY_MB
+from gateway.workers.processes import ForkServer, Worker
+from gateway.workers.turns import CORES, WORKER_BYTES, Turn, Turns
+from gateway.workers.wire import Answer, Event, Job, Limits, Setup
 
-_WORKERS_PER_LANE = 5
-_OWNER_SHARE = 2
-_IDLE_SECONDS = 120
-_CHUNK = 256 * 1024
-_MAX_ANSWER_BYTES = 32 * 1024 * 1024
-_BOOT = "import sys; sys.path[:] = sys.argv[1:]; from gateway.workers.worker import main; main()"
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
+_MOST_WORKER_BYTES = 512 * MEGABYTE
+_CPU_SECONDS = 12
+_STALL_SECONDS = 4
+_IDLE_SECONDS = 2
+_IDLE_SHARE = 1 / 4  # of the memory budget
+_MOST_WORKERS_FOR_A_BATCH = min(CORES, 4)
+_SEND_JOBS, _SEND_BYTES = 16, 128 * 1024  # how much a worker is sent at a time
+_SPARE_ANSWER_BYTES = 32 * MEGABYTE
+_TEXT_BYTES_A_SECOND = 100_000  # ordinary HTML is parsed some twenty times as fast
+_NOT_OURS = re.compile(r"[^ -~]")
+
+
+@dataclass
+class _Task(Generic[T]):
+    """A job on its way."""
+
+    job: Job[T]
+    outcome: T | GatewayError
+    last_step: int = 0
+    """Where to stop, on a second attempt."""
+
+    @cached_property
+    def call(self) -> list[bytes]:
+        return wire.pickled(self.job.call)
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.call))
+
+    def encode(self) -> list[bytes]:
+        seconds: float = _CPU_SECONDS
+        if jobs.is_stateless(self.job.function):  # text, unlike a packed file, shows by its size what it may need
+            seconds = min(1 + self.size / _TEXT_BYTES_A_SECOND, seconds)
+            return [*wire.pickled(Limits(seconds, seconds, self.last_step)), *self.call]
+        return [*wire.pickled(Limits(seconds, _STALL_SECONDS, self.last_step)), *self.call]
+
 
 class Workers:
-    def __init__(self) -> None:
-        self._bodies = _Lane()
-        self._documents = _Lane()
-
-    async def run(self, owner: Hashable, job: Job[T]) -> T:
-        """Raises TOO_LARGE where the job passes a limit."""
-        lane = self._bodies if job.function in (jobs.body, conversation_pages) else self._documents
-        return job.checked(await lane.run(owner, wire.encode_job(job)))
-
-    async def run_each(self, owner: Hashable, batch: list[Job[T]]) -> list[T | GatewayError]:
-        outcomes: list[T | GatewayError] = []
-        for job in batch:
-            try:
-                outcomes.append(await self.run(owner, job))
-            except GatewayError as error:
-                outcomes.append(error)
-        return outcomes
-
-    async def close(self) -> None:
-        await self._bodies.close()
-        await self._documents.close()
-
-
-class _Lane:
-    def __init__(self) -> None:
-        self._slots = asyncio.Semaphore(_WORKERS_PER_LANE)
-        self._shares: WeakValueDictionary[Hashable, asyncio.Semaphore] = WeakValueDictionary()
-        self._idle: dict[asyncio.subprocess.Process, asyncio.TimerHandle] = {}
-        self._living: set[asyncio.subprocess.Process] = set()
-        self._burials: set[asyncio.Task[None]] = set()
+    def __init__(
+        self, budget: MemoryBudget | None = None, metrics: Metrics | None = None, private: Collection[Path] = ()
+    ) -> None:
+        """`private` names the gateway's own files, which no worker may read wherever they lie."""
+        self._budget = budget or MemoryBudget()
+        self._metrics = metrics or Metrics()
+        self._private = [str(path.absolute()) for path in (*private, Path())]
+        self._memory = min(self._budget.total // 2, _MOST_WORKER_BYTES)
+        self._fork_servers: dict[bool, ForkServer] = {}
+        self._idle: dict[Hashable, tuple[Worker, asyncio.TimerHandle]] = {}
+        self._turns = Turns(lambda: self._budget.for_workers - len(self._idle) * WORKER_BYTES)
         self._closed = False
 
-    async def run(self, owner: Hashable, request: list[bytes]) -> object:
-        share = self._shares.setdefault(owner, asyncio.Semaphore(_OWNER_SHARE))
-        async with share, self._slots:
-            process = self._take_idle() or await self._spawn()
-            reusable = False
+    def start(self) -> None:
+        """Get ready for the first mail without waiting, and log what the sandbox cannot do here."""
+        self._fork_server(reads_files=False).gaps.add_done_callback(lambda gaps: self._log_start(gaps.result()))
+
+    async def sandbox_gaps(self) -> list[str] | None:
+        """What a worker can do here that it should not, each with its remedy. None if no worker can start."""
+        return await asyncio.shield(self._fork_server(reads_files=False).gaps)
+
+    async def run(self, owner: Hashable, job: Job[T]) -> T:
+        [outcome] = await self.run_each(owner, [job])
+        if isinstance(outcome, GatewayError):
             try:
-                async with asyncio.timeout(HARD_SECONDS):
-                    answer = await _exchange(process, request)
-                reusable = answer["reusable"]
-            except (OSError, EOFError, ValueError, RuntimeError):  # it ran out of time, or died
-                raise _too_large(f"reading it takes more than {HARD_SECONDS} s or {MEMORY_MB} MB") from None
+                raise outcome
             finally:
-                if reusable and not self._closed:
-                    self._idle[process] = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._retire, process)
-                else:
-                    self._retire(process)
-        if "too_large" in answer:
-            raise _too_large(answer["too_large"])
-        if "result" not in answer:
-            raise GatewayError(Code.INTERNAL, "This content could not be parsed. Open it in a mail program.")
-        return answer["result"]
+                del outcome  # or its traceback and this frame would keep each other, and the job's bytes, alive
+        return outcome
+
+    async def run_each(
+        self, owner: Hashable, batch: Sequence[Job[T]], deadline: float | None = None
+    ) -> list[T | GatewayError]:
+        """The outcomes of jobs that all have one function. Those not done by `deadline` are TIMEOUT."""
+        late = GatewayError(Code.TIMEOUT, "There was no time left to read this. Ask for less at once.")
+        tasks = [_Task(job, late) for job in batch]
+        if tasks:
+            queue, stateless = deque(tasks), jobs.is_stateless(batch[0].function)
+            # Another worker costs as much as several bodies, or about one file.
+            count = min(1 + (len(tasks) - 1) // (_SEND_JOBS if stateless else 1), _MOST_WORKERS_FOR_A_BATCH)
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(deadline):
+                    await _side_by_side([self._work_off(owner, queue, stateless, count) for _ in range(count)])
+        return [task.outcome for task in tasks]
 
     async def close(self) -> None:
         self._closed = True
-        for process in list(self._idle):
-            self._retire(process)
-        for process in self._living:  # the calls that wait for these now fail, and retire them
-            _kill(process)
-        await asyncio.gather(*self._burials, *(process.wait() for process in self._living))
+        for owner in list(self._idle):
+            self._retire(owner)
+        for fork_server in self._fork_servers.values():
+            await fork_server.close()
 
-    def _take_idle(self) -> asyncio.subprocess.Process | None:
-        while self._idle:
-            process, timer = self._idle.popitem()  # the last used, so that the others can expire
-            timer.cancel()
-            if process.returncode is None:
-                return process
-            self._retire(process)
+    async def _work_off(self, owner: Hashable, queue: deque[_Task[T]], stateless: bool, sharers: int) -> None:
+        """Take tasks from `queue` until it is empty, with a new worker after each task that is cut short."""
+        async with self._turns.take(owner) as turn:
+            while queue and not turn.evicted and not self._closed:
+                try:
+                    worker = (stateless and self._take_idle(owner)) or await self._fork_server(not stateless).fork()
+                except OSError as error:
+                    queue.popleft().outcome = self._fault("start", exception=type(error).__name__)
+                    continue
+                turn.use(worker)
+                last = None
+                try:
+                    last = await self._feed(turn, worker, queue, stateless, sharers)
+                finally:
+                    turn.worker = None
+                    if stateless and last and not (last.grown or turn.is_slow or turn.evicted):
+                        self._keep(owner, worker)
+                    else:
+                        worker.kill()
+            while queue:
+                queue.popleft().outcome = _busy()
+
+    async def _feed(
+        self, turn: Turn, worker: Worker, queue: deque[_Task[T]], stateless: bool, sharers: int
+    ) -> Answer | None:
+        """Have one worker answer tasks. Returns its last answer, unless it can take no more."""
+        answer = None
+        while sent := _next_tasks(queue, stateless, sharers):
+            await worker.send([task.encode() for task in sent])
+            while sent:
+                answer = await self._settle(sent.popleft(), turn, worker, queue)
+                if answer is None or answer.spent:
+                    queue.extendleft(reversed(sent))
+                    return None
+        return answer
+
+    async def _settle(self, task: _Task[T], turn: Turn, worker: Worker, queue: deque[_Task[T]]) -> Answer | None:
+        """Give a task that was sent its outcome, or put it back in the queue."""
+        name = task.job.function.__qualname__
+        try:
+            answer = await worker.receive(2 * task.size + _SPARE_ANSWER_BYTES)
+            if answer.fault:
+                stack = [_printable(frame) for frame in answer.fault.stack[-30:]]
+                task.outcome = self._fault(name, exception=_printable(answer.fault.exception), stack=stack)
+            elif answer.too_large:
+                task.outcome = _too_large(_printable(answer.too_large))
+            else:
+                task.outcome = task.job.checked(answer.result)
+            return answer
+        except OverflowError:
+            task.outcome = _too_large("it unpacks to too much")
+        except ValueError as error:
+            task.outcome = self._fault(name, exception=type(error).__name__, reason="malformed answer")
+        except (EOFError, OSError):
+            end = await asyncio.shield(worker.ended)
+            if turn.evicted or self._closed:
+                task.outcome = _busy()
+            elif not (limit := self._limit_passed(end)):
+                task.outcome = self._fault(name, exit_code=end.exit_code)
+            else:
+                task.outcome = _too_large(limit)
+                if end.steps > 1 and not task.last_step:
+                    # C code cannot be interrupted. Run again and stop just before it, to keep the pages read so far.
+                    task.last_step = end.steps
+                    queue.appendleft(task)
         return None
 
-    async def _spawn(self) -> asyncio.subprocess.Process:
-        if self._closed:
-            raise GatewayError(Code.SERVER_BUSY, "The gateway is stopping. Try again shortly.")
-        process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-I", "-X", "utf8", "-c", _BOOT, *_import_path()),
-            stdin=asyncio.subprocess.PIPE,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.DEVNULL,  # parsers quote the file in their warnings
-            env={"LC_ALL": "C"},
-            cwd="/",
-            limit=_CHUNK,
-        )
-        self._living.add(process)
-        return process
+    def _limit_passed(self, end: Event) -> str:
+        if end.exit_code == -signal.SIGVTALRM:
+            return "reading it takes too long"
+        # C and Rust code crashes when it is refused memory.
+        crashed = end.exit_code != -signal.SIGKILL
+        return "reading it takes too much memory" if crashed and end.peak_memory > self._memory // 2 else ""
 
-    def _retire(self, process: asyncio.subprocess.Process) -> None:
-        if timer := self._idle.pop(process, None):
-            timer.cancel()
-        self._living.discard(process)
-        _kill(process)
-        burial = asyncio.create_task(_bury(process))
-        self._burials.add(burial)
-        burial.add_done_callback(self._burials.discard)
+    def _fault(self, job: str, **fields: object) -> GatewayError:
+        log.error("A worker failed", extra={"fields": {"job": job, **fields}})
+        self._metrics.worker_failed()
+        message = "A fault in the gateway kept this from being read. Try once more, then tell the gateway's admin."
+        return GatewayError(Code.INTERNAL, message)
+
+    def _fork_server(self, reads_files: bool) -> ForkServer:
+        """Bodies have a small one of their own: it starts sooner, and each of its workers costs less."""
+        running = self._fork_servers.get(reads_files)
+        if not running or not running.alive:
+            running = self._fork_servers[reads_files] = ForkServer(Setup(self._memory, self._private, reads_files))
+        return running
+
+    def _log_start(self, gaps: list[str] | None) -> None:
+        if gaps is None and not self._closed:
+            self._fault("start")
+        for gap in gaps or ():
+            log.warning("Workers are not fully confined", extra={"fields": {"gap": gap}})
+
+    def _take_idle(self, owner: Hashable) -> Worker | None:
+        if owner not in self._idle:
+            return None
+        worker, timer = self._idle.pop(owner)
+        timer.cancel()
+        if worker.ended.done():
+            worker.kill()
+            return None
+        return worker
+
+    def _keep(self, owner: Hashable, worker: Worker) -> None:
+        if self._closed or owner in self._idle or len(self._idle) * WORKER_BYTES >= self._budget.total * _IDLE_SHARE:
+            worker.kill()
+        else:
+            self._idle[owner] = worker, asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._retire, owner)
+
+    def _retire(self, owner: Hashable) -> None:
+        if worker := self._take_idle(owner):
+            worker.kill()
 
 
-def _kill(process: asyncio.subprocess.Process) -> None:
-    with suppress(ProcessLookupError):
-        process.kill()
+def _next_tasks(queue: deque[_Task[T]], stateless: bool, sharers: int) -> deque[_Task[T]]:
+    """As many as are worth one message, leaving some for the other workers of the batch."""
+    tasks: deque[_Task[T]] = deque()
+    size, most = 0, min(-(-len(queue) // sharers), _SEND_JOBS if stateless else 2)
+    while queue and len(tasks) < most and size < _SEND_BYTES:
+        tasks.append(queue.popleft())
+        size += tasks[-1].size
+    return tasks
 
 
-async def _bury(process: asyncio.subprocess.Process) -> None:
-    """A pipe that still holds half an answer would stay open."""
-    assert process.stdout
-    with suppress(OSError):
-        await process.stdout.read()
-    await process.wait()
+async def _side_by_side(coroutines: list[Coroutine[Any, Any, None]]) -> None:
+    if len(coroutines) == 1:
+        await coroutines[0]
+        return
+    async with asyncio.TaskGroup() as group:
+        for coroutine in coroutines:
+            group.create_task(coroutine)
 
 
-async def _exchange(process: asyncio.subprocess.Process, request: list[bytes]) -> Any:
-    assert process.stdin and process.stdout
-    for data in request:
-        for start in range(0, len(data), _CHUNK):
-            process.stdin.write(data[start : start + _CHUNK])
-            await process.stdin.drain()
-    return await wire.read_answer(process.stdout.readexactly, 2 * sum(map(len, request)) + _MAX_ANSWER_BYTES)
-
-
-def _import_path() -> list[str]:
-    return [str(Path(entry).absolute()) for entry in sys.path]
+def _printable(text: str) -> str:
+    """A worker's words, made safe for a log or an error message."""
+    return _NOT_OURS.sub("?", text[:200])
 
 
 def _too_large(reason: str) -> GatewayError:
     return GatewayError(Code.TOO_LARGE, f"This content is too large or too complex: {reason}. Ask for a smaller file.")
+
+
+def _busy() -> GatewayError:
+    return GatewayError(Code.SERVER_BUSY, "The gateway is busy with other slow files. Wait 10 seconds and try again.")

@@ -1,4 +1,4 @@
-"""How a job travels to a worker, and how its answer comes back.
+"""What the server, its fork servers and their workers say to each other.
 
 Rules:
 - A job is pickled: a worker may trust the server.
@@ -16,9 +16,16 @@ from datetime import date, time
 from enum import Enum
 from functools import cache, partial
 from types import SimpleNamespace
-from typing import Any, Generic, TypeVar, cast, get_type_hints
+from typing import Any, Generic, NamedTuple, TypeVar, cast, get_type_hints
+
+from gateway.content.limits import TooLarge
 
 T = TypeVar("T")
+
+REQUEST = struct.Struct("!QI")
+"""To a fork server: a worker's number, and the signal to send it. Signal 0, with a socket, asks for a new one."""
+COUNT_BYTES = 2
+"""Jobs are sent in batches, each of which starts with how many it holds. A job is its `Limits`, then its call."""
 
 _HEADER = struct.Struct("!II")  # the length of the JSON, and how many blobs follow it
 _LENGTH = struct.Struct("!I")
@@ -26,6 +33,39 @@ _LONG_TEXT = 2048
 _MAX_JSON_BYTES = 4 << 20
 _MAX_BLOBS = 20_000
 _BYTES, _TEXT = "\0bytes", "\0text"
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Setup:
+    """The fork server's first argument, as JSON."""
+
+    memory: int
+    """What each worker may use, in bytes."""
+    private: list[str]
+    reads_files: bool
+    """Whether to import all of `content`, or only what bodies need."""
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Event:
+    """From a fork server, as a line of JSON: a worker began, or ended. Its first line is its sandbox's gaps."""
+
+    number: int
+    pid: int = 0
+    exit_code: int | None = None
+    """Negative for a signal."""
+    steps: int = 0
+    peak_memory: int = 0
+
+
+class Limits(NamedTuple):
+    """What one job may use. Seconds are those of the CPU, and a step is a call of `limits.note_progress`."""
+
+    seconds: float = 0
+    stall_seconds: float = 0
+    """Without a step."""
+    steps: int = 0
+    """If set, the job is stopped at this step."""
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -37,31 +77,57 @@ class Job(Generic[T]):
 
     def checked(self, result: object) -> T:
         """A worker's result as the type that the function declares. Raises ValueError if it is not one."""
-        return cast(T, _validator(self.function)(result))
+        return cast(T, _validator(_result_type(self.function))(result))
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Fault:
+    """An exception, without its text, which may quote the mail."""
+
+    exception: str
+    stack: list[str]
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Answer:
+    result: Any = None
+    too_large: str = ""
+    fault: Fault | None = None
+    spent: bool = False
+    """The job was cut short, so the worker takes no other."""
+    grown: bool = False
+    """The worker holds too much memory to be kept idle."""
 
 
 @cache
-def _validator(function: Callable[..., object]) -> Callable[[object], object]:
+def _result_type(function: Callable[..., object]) -> Any:
+    return get_type_hints(function)["return"]
+
+
+@cache
+def _validator(kind: Any) -> Callable[[object], Any]:
     from pydantic import TypeAdapter  # which workers never need
 
-    return TypeAdapter(get_type_hints(function)["return"]).validate_python
+    return TypeAdapter(kind).validate_python
 
 
-def encode_job(job: Job[Any]) -> list[bytes]:
+def pickled(value: object) -> list[bytes]:
     """The pickle in chunks, in which large bytes are the caller's own objects and not copies."""
     chunks: list[bytes] = []
-    pickle.dump(job.call, SimpleNamespace(write=chunks.append), pickle.HIGHEST_PROTOCOL)
+    pickle.dump(value, SimpleNamespace(write=chunks.append), pickle.HIGHEST_PROTOCOL)
     return chunks
 
 
-def encode_answer(answer: object) -> list[bytes]:
+def encode_answer(answer: Answer) -> list[bytes]:
     blobs: list[bytes] = []
     text = json.dumps(_plain(answer, blobs), ensure_ascii=False).encode(errors="replace")
+    if len(text) > _MAX_JSON_BYTES or len(blobs) > _MAX_BLOBS:
+        raise TooLarge("it has too many parts")
     lengths = b"".join(_LENGTH.pack(len(blob)) for blob in blobs)
     return [_HEADER.pack(len(text), len(blobs)) + lengths + text, *blobs]
 
 
-async def read_answer(read_exactly: Callable[[int], Awaitable[bytes]], most_bytes: int) -> Any:
+async def read_answer(read_exactly: Callable[[int], Awaitable[bytes]], most_bytes: int) -> Answer:
     """Raises OverflowError for an answer that is too large, and ValueError for one that is malformed."""
     text_length, count = _HEADER.unpack(await read_exactly(_HEADER.size))
     if text_length > _MAX_JSON_BYTES or count > _MAX_BLOBS:
@@ -72,7 +138,7 @@ async def read_answer(read_exactly: Callable[[int], Awaitable[bytes]], most_byte
     text = await read_exactly(text_length)
     blobs = {index: await read_exactly(length) for index, length in enumerate(lengths)}
     try:
-        return json.loads(text, object_hook=partial(_with_blob, blobs))
+        return cast(Answer, _validator(Answer)(json.loads(text, object_hook=partial(_with_blob, blobs))))
     except (KeyError, TypeError, RecursionError):
         raise ValueError("malformed answer") from None
 

@@ -1,81 +1,122 @@
-"""A worker process: sets its own limits, then answers jobs from its standard input until that closes."""
+"""A worker process: answers the jobs that come down its socket, each within its limits.
 
-import os
+Time limits count CPU, so a busy machine does not make a file "too large". A job that passes one is interrupted with
+TooLarge, and may still answer with what it has. If it is stuck in C code, a second timer ends the process.
+"""
+
+import mmap
 import pickle
 import resource
 import signal
 import sys
+import time
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from gateway.content import limits
 from gateway.content.limits import TooLarge
 from gateway.workers import wire
+from gateway.workers.wire import Answer, Fault, Limits
 
-HARD_SECONDS = 15
-MEMORY_MB = 512
-
-# Both come before the hard limit, so that a job can still answer with what it has.
-_SOFT_SECONDS = 12
-_STALL_CPU_SECONDS = 4
-_RETIRE_ABOVE_MB = 250
-_interrupted = False
+_GRACE_SECONDS = 1
+_REWIND_SECONDS = 0.02
+_REUSABLE_GROWTH = 8 << 20
 
 
-def _reset_stall_timer() -> None:
-    """A job that calls this as it goes may use all its time. One that is stuck is stopped early."""
-    signal.setitimer(signal.ITIMER_PROF, _STALL_CPU_SECONDS)
+def work(channel: int, progress: mmap.mmap) -> None:
+    """Answer jobs until the socket closes or a job is cut short."""
+    watch = _Watch(progress)
+    at_first = peak_memory(resource.getrusage(resource.RUSAGE_SELF))
+    with open(channel, "rb") as requests, open(channel, "wb", closefd=False) as answers:
+        while count := int.from_bytes(requests.read(wire.COUNT_BYTES)):
+            try:
+                jobs = [(pickle.load(requests), pickle.load(requests)) for _ in range(count)]
+            except BaseException as error:
+                answers.writelines(wire.encode_answer(_failure(error)))
+                return
+            for limit, call in jobs:
+                answer, chunks = _run(call, limit, watch, at_first)
+                answers.writelines(chunks)
+                answers.flush()
+                if answer.spent:
+                    return
 
 
-def main() -> None:
-    requests, answers = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # a library's print() must not land in an answer
-    _limit_self()
-    while requests.peek(1):
-        answer = _answer(pickle.load(requests))
-        answer["reusable"] = not _interrupted and _megabytes_held() < _RETIRE_ABOVE_MB
-        answers.writelines(wire.encode_answer(answer))
-        answers.flush()
+def peak_memory(usage: resource.struct_rusage) -> int:
+    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def _limit_self() -> None:
-    os.nice(10)
-    limits.on_progress = _reset_stall_timer
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    with suppress(ValueError):  # macOS has no such limit
-        resource.setrlimit(resource.RLIMIT_AS, (MEMORY_MB << 20, MEMORY_MB << 20))
-    signal.signal(signal.SIGALRM, _interrupt)
-    signal.signal(signal.SIGPROF, _interrupt)
+def limit_memory(memory: int) -> None:
+    """Let this process grow by `memory` bytes at most."""
+    with suppress(OSError, ValueError):  # only Linux has such a limit
+        libraries = int(Path("/proc/self/statm").read_bytes().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (libraries + memory, libraries + memory))
 
 
-def _megabytes_held() -> int:
-    if sys.platform == "linux":  # where getrusage also counts the server that started this process
-        return int(Path("/proc/self/statm").read_bytes().split()[0]) * resource.getpagesize() >> 20
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 20
-
-
-def _interrupt(*_: object) -> None:
-    global _interrupted
-    _interrupted = True
-    raise TooLarge("reading it takes too long")
-
-
-def _answer(job: Callable[[], object]) -> dict[str, Any]:
+def _run(call: Callable[[], object], limit: Limits, watch: "_Watch", at_first: int) -> tuple[Answer, list[bytes]]:
     try:
-        signal.alarm(_SOFT_SECONDS)
-        # Ends a worker that is stuck in C code after the server itself was killed.
-        signal.setitimer(signal.ITIMER_VIRTUAL, 2 * HARD_SECONDS)
-        _reset_stall_timer()
-        result = job()
-    except TooLarge as error:
-        return {"too_large": str(error)}
-    except (MemoryError, RecursionError):
-        return {"too_large": f"reading it takes more than {MEMORY_MB} MB, or it is nested too deeply"}
-    except Exception:
-        return {}
-    finally:
-        signal.alarm(0)
+        try:
+            watch.start(limit)
+            result = call()
+        finally:
+            watch.stop()
+        grown = peak_memory(resource.getrusage(resource.RUSAGE_SELF)) - at_first > _REUSABLE_GROWTH
+        answer = Answer(result, spent=watch.interrupted, grown=grown)
+        return answer, wire.encode_answer(answer)
+    except BaseException as error:  # Rust's panics are no Exception
+        answer = _failure(error)
+        return answer, wire.encode_answer(answer)
+
+
+def _failure(error: BaseException) -> Answer:
+    match error:
+        case TooLarge():
+            return Answer(too_large=str(error), spent=True)
+        case MemoryError():
+            return Answer(too_large="reading it takes too much memory", spent=True)
+        case RecursionError():
+            return Answer(too_large="it is nested too deeply", spent=True)
+    frames = traceback.walk_tb(error.__traceback__)
+    stack = [f"{frame.f_code.co_filename}:{line} {frame.f_code.co_name}" for frame, line in frames]
+    return Answer(fault=Fault(type(error).__name__, stack), spent=True)
+
+
+class _Watch:
+    """Holds one job at a time to its CPU limits, and counts its steps where the fork server can see them."""
+
+    def __init__(self, progress: mmap.mmap) -> None:
+        self._steps = memoryview(progress).cast("Q")
+        self._limit = Limits()
+        self._ends_at = self._rewound_at = 0.0
+        self.interrupted = False
+        limits.on_progress = self._step
+        signal.signal(signal.SIGPROF, self._interrupt)
+
+    def start(self, limit: Limits) -> None:
+        self._limit, self._steps[0] = limit, 0
+        self._ends_at = time.process_time() + limit.seconds
+        self._rewind()
+
+    def stop(self) -> None:
         signal.setitimer(signal.ITIMER_PROF, 0)
-    return {"result": result}
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+
+    def _step(self) -> None:
+        self._steps[0] += 1
+        if self._steps[0] == self._limit.steps:
+            self.interrupted = True
+            raise TooLarge("reading the rest takes too long or too much memory")
+        if not self.interrupted and time.monotonic() - self._rewound_at > _REWIND_SECONDS:
+            self._rewind()
+
+    def _rewind(self) -> None:
+        self._rewound_at = time.monotonic()
+        left = max(min(self._limit.stall_seconds, self._ends_at - time.process_time()), 0.001)
+        signal.setitimer(signal.ITIMER_PROF, left)
+        signal.setitimer(signal.ITIMER_VIRTUAL, left + _GRACE_SECONDS)
+
+    def _interrupt(self, *_: object) -> None:
+        self.interrupted = True
+        raise TooLarge("reading it takes too long")

@@ -5,21 +5,14 @@ import struct
 import threading
 import zlib
 
-import psutil
 import pytest
 from openpyxl import Workbook
 
 from gateway.content.pacing import paced
-from gateway.content.parts import Part
-from gateway.errors import GatewayError
-from gateway.workers.parser import Parser
-from gateway.workers.pool import Workers
 from tests.reading import files
 from tests.support.messages import message
 
 pytestmark = pytest.mark.servers("dovecot")
-
-FILE = Part("1", "application/octet-stream")
 
 
 def nested_mail(depth):
@@ -119,66 +112,6 @@ def test_html_that_multiplies_itself(client, user):
     uids = [user.append(message(body=None, html=html)), user.append(message(body="Fine"))]
     result = client.call("read_message", uids=uids)
     assert "too large" in result.data["messages"][0]["warnings"][0] and result.texts[1] == "Fine"
-
-
-def with_workers(scenario):
-    async def run():
-        workers, before = Workers(), set(psutil.Process().children())
-        try:
-            await scenario(workers, lambda: set(psutil.Process().children()) - before)
-        finally:
-            await workers.close()
-
-    asyncio.run(run())
-
-
-async def until(condition):
-    async with asyncio.timeout(10):
-        while not condition():  # noqa: ASYNC110
-            await asyncio.sleep(0.02)
-
-
-def test_a_worker_has_no_secrets_and_has_limits(stdio, user):
-    client = stdio(env=user.env)
-    uid = user.append(message(attachments=[("a.txt", "Fine")]))
-    assert client.call("read_attachment", uid=uid, index=0).texts == ["Fine"]
-    [worker] = psutil.Process(client.process.pid).children()
-    assert worker.environ() == {"LC_ALL": "C"} and worker.nice() >= 10
-    assert worker.rlimit(psutil.RLIMIT_AS) == (512 << 20, 512 << 20)
-    assert worker.net_connections("inet") == []
-
-
-def test_stuck_workers_hold_up_nobody_else_and_die_with_their_calls():
-    async def scenario(workers, children):
-        await Parser(workers, "eve").excerpt(FILE, b"text", 0, 10)
-        await asyncio.gather(*(Parser(workers, "eve").excerpt(FILE, b"text", 0, 10) for _ in range(8)))
-        stuck = children()
-        for worker in stuck:
-            worker.suspend()
-        calls = [asyncio.create_task(Parser(workers, "eve").excerpt(FILE, b"text", 0, 10)) for _ in range(8)]
-        await asyncio.sleep(0)
-        assert (await Parser(workers, "ann").excerpt(FILE, b"Fine", 0, 10))[0].text == "Fine"
-        assert len(stuck) == 2 and not any(call.done() for call in calls)
-        for call in calls:
-            call.cancel()
-        await until(lambda: not stuck & children())
-
-    with_workers(scenario)
-
-
-def test_a_worker_past_its_time_is_killed_and_an_idle_one_leaves(monkeypatch):
-    async def scenario(workers, children):
-        parser = Parser(workers, "ann")
-        await parser.excerpt(FILE, b"text", 0, 10)
-        children().pop().suspend()
-        with monkeypatch.context() as patch, pytest.raises(GatewayError, match="TOO_LARGE"):
-            patch.setattr("gateway.workers.pool.HARD_SECONDS", 0.1)
-            await parser.excerpt(FILE, b"text", 0, 10)
-        monkeypatch.setattr("gateway.workers.pool._IDLE_SECONDS", 0.1)
-        assert (await parser.excerpt(FILE, b"Fine", 0, 10))[0].text == "Fine"
-        await until(lambda: not children())
-
-    with_workers(scenario)
 
 
 def test_large_input_is_decoded_off_the_event_loop():

@@ -1,0 +1,150 @@
+"""The budget for mail, files and request bodies in flight: `--memory-mb`.
+
+Rules:
+- A call reserves memory before it downloads, reads or builds anything large, and gives all of it back when it ends.
+- Calls share half of the budget. Workers get whatever calls do not hold, so neither can wait for the other.
+- A small call never waits. Large calls leave room for middling ones, and one mailbox leaves room for the others.
+- Few calls may wait, and not for long, since each holds an IMAP session. The rest get SERVER_BUSY.
+- When every call that holds memory waits for more, one goes over the budget. So a single call always fits.
+"""
+
+import asyncio
+import ctypes
+import sys
+from collections.abc import Hashable
+from dataclasses import dataclass
+from types import TracebackType
+from typing import Self
+
+from gateway.errors import Code, GatewayError
+
+MEGABYTE = 1 << 20
+SMALL_BYTES = 2 * MEGABYTE
+
+_MOST_WAITING = 32
+_SHARE_OF_LARGE_CALLS = 7 / 8
+_SHARE_OF_ONE_OWNER = 1 / 2
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+class Reservation:
+    """What one call holds of the budget. Use it as a context manager, or close it."""
+
+    def __init__(self, budget: "MemoryBudget", owner: Hashable) -> None:
+        self._budget = budget
+        self.owner = owner
+        self.size = 0
+
+    async def add(self, size: int) -> None:
+        """Wait until `size` more bytes may be used. Raises SERVER_BUSY."""
+        await self._budget.grant(self, size)
+
+    def give_back(self, size: int) -> None:
+        self._budget.take_back(self, min(size, self.size))
+
+    def close(self) -> None:
+        self.give_back(self.size)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
+        self.close()
+
+
+@dataclass(eq=False, slots=True)
+class _Request:
+    reservation: Reservation
+    size: int
+    granted: asyncio.Future[None]
+
+
+class MemoryBudget:
+    def __init__(self, total: int = 1024 * MEGABYTE, longest_wait: float = 15) -> None:
+        self.total = total
+        self.reserved = 0
+        self._longest_wait = longest_wait
+        self._holders: set[Reservation] = set()  # those that are no longer small
+        self._waiting: list[_Request] = []
+
+    @property
+    def for_workers(self) -> int:
+        return max(self.total - self.reserved, self.total // 2)
+
+    def reservation(self, owner: Hashable) -> Reservation:
+        """An empty one. `owner` is the same for all calls of one mailbox."""
+        return Reservation(self, owner)
+
+    async def grant(self, reservation: Reservation, size: int) -> None:
+        if size <= 0 or reservation.size + size <= SMALL_BYTES:
+            self._change(reservation, max(size, 0))
+            return
+        request = _Request(reservation, size, asyncio.get_running_loop().create_future())
+        self._waiting.append(request)
+        try:
+            self._serve()
+            if not request.granted.done() and len(self._waiting) > _MOST_WAITING and reservation not in self._holders:
+                raise _busy()
+            async with asyncio.timeout(self._longest_wait):
+                await request.granted
+        except TimeoutError:
+            raise _busy() from None
+        finally:
+            if request in self._waiting:
+                self._waiting.remove(request)
+                self._serve()
+
+    def take_back(self, reservation: Reservation, size: int) -> None:
+        self._change(reservation, -size)
+        self._serve()
+
+    def _change(self, reservation: Reservation, size: int) -> None:
+        reservation.size += size
+        self.reserved += size
+        if reservation.size > SMALL_BYTES:
+            self._holders.add(reservation)
+        else:
+            self._holders.discard(reservation)
+
+    def _serve(self) -> None:
+        """Grant what fits: first to the calls that hold most, so that they can finish, and then in order of arrival."""
+        self._waiting = [request for request in self._waiting if not request.granted.done()]
+        queue = sorted(self._waiting, key=lambda r: -r.reservation.size if r.reservation in self._holders else 0)
+        large_may_go = True
+        for request in queue:
+            is_large = request.reservation.size + request.size > self.total // 32
+            if not self._fits_owner(request):
+                continue
+            if (large_may_go or not is_large) and self._fits(request, is_large):
+                self._admit(request)
+            elif is_large:
+                large_may_go = False
+        stuck = {request.reservation for request in self._waiting}
+        if self._waiting and self._holders <= stuck:
+            self._admit(next(request for request in queue if request in self._waiting))
+
+    def _fits(self, request: _Request, is_large: bool) -> bool:
+        return self.reserved + request.size <= self.total / 2 * (_SHARE_OF_LARGE_CALLS if is_large else 1)
+
+    def _fits_owner(self, request: _Request) -> bool:
+        """A mailbox's largest call is not held to the mailbox's share."""
+        mine = request.reservation
+        others = [held.size for held in self._holders if held.owner == mine.owner and held is not mine]
+        within_share = sum(others) + mine.size + request.size <= self.total / 2 * _SHARE_OF_ONE_OWNER
+        return within_share or mine.size >= max(others, default=0)
+
+    def _admit(self, request: _Request) -> None:
+        self._waiting.remove(request)
+        self._change(request.reservation, request.size)
+        request.granted.set_result(None)
+
+
+def return_freed_memory() -> None:
+    """Have glibc give each large block back to the system as it is freed. Left alone, it keeps those under 32 MB."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_MMAP_THRESHOLD, MEGABYTE)
+        mallopt(_M_TRIM_THRESHOLD, 8 * MEGABYTE)
+
+
+def _busy() -> GatewayError:
+    return GatewayError(Code.SERVER_BUSY, "The gateway is busy with other large mail. Wait 10 seconds and try again.")

@@ -1,0 +1,131 @@
+"""Decides which busy workers run, so that a quick job never waits for a slow one.
+
+Rules:
+- Every turn starts as a quick one. It waits only for other quick ones, which soon end or become slow.
+- Of the slow turns, one for each core runs and the others are paused. Mailboxes that have had least CPU go first.
+- A call holds an IMAP session all the while, so slow turns are few. One too many is ended with SERVER_BUSY.
+- When workers hold more memory than the budget leaves them, the largest is ended with SERVER_BUSY too.
+"""
+
+import asyncio
+import math
+import os
+from collections import Counter, deque
+from collections.abc import AsyncIterator, Callable, Hashable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+
+from gateway.workers.processes import Usage, Worker
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+WORKER_BYTES = 4 << 20
+"""About what a worker costs before it has parsed anything: the pages that it copies from the fork server."""
+
+_TICK_SECONDS = 0.025
+_QUICK_SECONDS = 0.05
+_MOST_QUICK = min(4 * CORES, 24)
+_MOST_SLOW = 24
+_SHARE_OF_CLOCK = 0.1  # a turn that uses no CPU ages too, or a worker that sleeps would keep its place for ever
+
+
+@dataclass(eq=False, slots=True)
+class Turn:
+    """One call's use of one worker at a time."""
+
+    owner: Hashable
+    worker: Worker | None = None
+    seconds: float = 0
+    """How much it has been served."""
+    usage: Usage = field(default_factory=Usage)
+    paused: bool = False
+    evicted: bool = False
+
+    def use(self, worker: Worker) -> None:
+        self.worker, self.usage = worker, Usage()
+        worker.pause(self.paused)
+
+    @property
+    def is_slow(self) -> bool:
+        return self.seconds > _QUICK_SECONDS
+
+
+class Turns:
+    def __init__(self, memory_left: Callable[[], int]) -> None:
+        self._memory_left = memory_left
+        self._turns: list[Turn] = []  # oldest first
+        self._waiting: deque[tuple[Turn, asyncio.Future[None]]] = deque()
+        self._newest_next = False
+        self._timer: asyncio.TimerHandle | None = None
+
+    @asynccontextmanager
+    async def take(self, owner: Hashable) -> AsyncIterator[Turn]:
+        turn, started = Turn(owner), asyncio.get_running_loop().create_future()
+        self._waiting.append((turn, started))
+        try:
+            self._admit()
+            await started
+            yield turn
+        finally:
+            if turn in self._turns:
+                self._turns.remove(turn)
+                self._admit()
+
+    def _admit(self) -> None:
+        """Start waiting turns from both ends of the queue, so that a flood of slow jobs holds no later one up."""
+        while self._waiting and sum(not turn.is_slow for turn in self._turns) < _MOST_QUICK:
+            self._newest_next = not self._newest_next
+            turn, started = self._waiting.pop() if self._newest_next else self._waiting.popleft()
+            if not started.cancelled():
+                self._turns.append(turn)
+                started.set_result(None)
+        if self._turns and not self._timer:
+            self._timer = asyncio.get_running_loop().call_later(_TICK_SECONDS, self._tick)
+
+    def _tick(self) -> None:
+        self._timer = None
+        for turn in self._turns:
+            if not turn.paused:
+                _measure(turn)
+        self._evict()
+        self._share_cores()
+        self._admit()
+
+    def _evict(self) -> None:
+        living = [turn for turn in self._turns if not turn.evicted]
+        slow = [turn for turn in living if turn.is_slow]
+        held = sum(WORKER_BYTES + turn.usage.memory for turn in living)
+        if len(slow) > _MOST_SLOW:
+            counts = Counter(turn.owner for turn in slow)
+            # Of the mailbox that has most, and the most served: a newcomer that is only a little slow gets its chance.
+            victim = max(slow, key=lambda turn: (counts[turn.owner], turn.seconds))
+        elif held > self._memory_left() and sum(turn.usage.memory > WORKER_BYTES for turn in living) > 1:
+            victim = max(living, key=lambda turn: turn.usage.memory)
+        else:
+            return
+        victim.evicted = True
+        if victim.worker:
+            victim.worker.kill()
+        self._evict()
+
+    def _share_cores(self) -> None:
+        slow = [turn for turn in self._turns if turn.is_slow and not turn.evicted]
+        served: Counter[Hashable] = Counter()
+        for turn in slow:
+            served[turn.owner] += math.ceil(1000 * turn.seconds)
+        # Only a fourfold difference counts. Among equals the oldest runs, so that some finish early.
+        slow.sort(key=lambda turn: served[turn.owner].bit_length() // 2)
+        for place, turn in enumerate(slow):
+            turn.paused = place >= CORES
+            if turn.worker:
+                turn.worker.pause(turn.paused)
+
+
+def _measure(turn: Turn) -> None:
+    """A turn is first looked at after a whole tick, so most never cost a look."""
+    used = 0.0
+    if turn.worker and turn.seconds:
+        usage = turn.worker.usage()
+        used, turn.usage = usage.seconds - turn.usage.seconds, usage
+    turn.seconds += max(used, _TICK_SECONDS * _SHARE_OF_CLOCK)
+    if turn.worker and turn.is_slow:
+        turn.worker.yield_cpu()
