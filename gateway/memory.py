@@ -2,10 +2,11 @@
 
 Rules:
 - A call reserves memory before it downloads, reads or builds anything large, and gives all of it back when it ends.
-- Calls share half of the budget. Workers get whatever calls do not hold, so neither can wait for the other.
+- Calls share half of the budget and request bodies a quarter. Workers get what those do not hold. A call has its body
+  before it asks for more, and workers never queue for memory, so no share can wait for another in a circle.
 - A small call never waits. Large calls leave room for middling ones, and one mailbox leaves room for the others.
 - Few calls may wait, and not for long, since each holds an IMAP session. The rest get SERVER_BUSY.
-- When every call that holds memory waits for more, one goes over the budget. So a single call always fits.
+- When every call that holds memory waits for more, one goes over their share. So a single call always fits.
 """
 
 import asyncio
@@ -13,15 +14,15 @@ import ctypes
 import sys
 from collections.abc import Hashable
 from dataclasses import dataclass
-from types import TracebackType
 from typing import Self
 
 from gateway.errors import Code, GatewayError
+from gateway.settings.model import MEGABYTE
 
-MEGABYTE = 1 << 20
 SMALL_BYTES = 2 * MEGABYTE
 
 _MOST_WAITING = 32
+_LARGE = 1 / 16  # like the next two, of a share
 _SHARE_OF_LARGE_CALLS = 7 / 8
 _SHARE_OF_ONE_OWNER = 1 / 2
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -30,17 +31,17 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 class Reservation:
     """What one call holds of the budget. Use it as a context manager, or close it."""
 
-    def __init__(self, budget: "MemoryBudget", owner: Hashable) -> None:
-        self._budget = budget
+    def __init__(self, share: "Share", owner: Hashable) -> None:
+        self._share = share
         self.owner = owner
         self.size = 0
 
     async def add(self, size: int) -> None:
         """Wait until `size` more bytes may be used. Raises SERVER_BUSY."""
-        await self._budget.grant(self, size)
+        await self._share.grant(self, size)
 
     def give_back(self, size: int) -> None:
-        self._budget.take_back(self, min(size, self.size))
+        self._share.take_back(self, min(size, self.size))
 
     def close(self) -> None:
         self.give_back(self.size)
@@ -48,7 +49,7 @@ class Reservation:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
         self.close()
 
 
@@ -62,14 +63,23 @@ class _Request:
 class MemoryBudget:
     def __init__(self, total: int = 1024 * MEGABYTE, longest_wait: float = 15) -> None:
         self.total = total
-        self.reserved = 0
-        self._longest_wait = longest_wait
-        self._holders: set[Reservation] = set()  # those that are no longer small
-        self._waiting: list[_Request] = []
+        self.calls = Share(total // 2, longest_wait)
+        self.bodies = Share(total // 4, longest_wait)
 
     @property
     def for_workers(self) -> int:
-        return max(self.total - self.reserved, self.total // 2)
+        return max(self.total - self.calls.reserved - self.bodies.reserved, self.total // 4)
+
+
+class Share:
+    """A part of the budget, and the queue for it."""
+
+    def __init__(self, limit: int, longest_wait: float) -> None:
+        self.reserved = 0
+        self._limit = limit
+        self._longest_wait = longest_wait
+        self._holders: set[Reservation] = set()  # those that are no longer small
+        self._waiting: list[_Request] = []
 
     def reservation(self, owner: Hashable) -> Reservation:
         """An empty one. `owner` is the same for all calls of one mailbox."""
@@ -112,7 +122,7 @@ class MemoryBudget:
         queue = sorted(self._waiting, key=lambda r: -r.reservation.size if r.reservation in self._holders else 0)
         large_may_go = True
         for request in queue:
-            is_large = request.reservation.size + request.size > self.total // 32
+            is_large = request.reservation.size + request.size > self._limit * _LARGE
             if not self._fits_owner(request):
                 continue
             if (large_may_go or not is_large) and self._fits(request, is_large):
@@ -124,13 +134,13 @@ class MemoryBudget:
             self._admit(next(request for request in queue if request in self._waiting))
 
     def _fits(self, request: _Request, is_large: bool) -> bool:
-        return self.reserved + request.size <= self.total / 2 * (_SHARE_OF_LARGE_CALLS if is_large else 1)
+        return self.reserved + request.size <= self._limit * (_SHARE_OF_LARGE_CALLS if is_large else 1)
 
     def _fits_owner(self, request: _Request) -> bool:
         """A mailbox's largest call is not held to the mailbox's share."""
         mine = request.reservation
         others = [held.size for held in self._holders if held.owner == mine.owner and held is not mine]
-        within_share = sum(others) + mine.size + request.size <= self.total / 2 * _SHARE_OF_ONE_OWNER
+        within_share = sum(others) + mine.size + request.size <= self._limit * _SHARE_OF_ONE_OWNER
         return within_share or mine.size >= max(others, default=0)
 
     def _admit(self, request: _Request) -> None:

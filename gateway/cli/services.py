@@ -17,7 +17,7 @@ from gateway.sessions.pool import SessionPool
 from gateway.sessions.slots import longest_wait
 from gateway.sessions.smtp import SmtpLogins
 from gateway.settings.given import accounts_path
-from gateway.settings.model import Settings
+from gateway.settings.model import MEGABYTE, Settings
 from gateway.state.store import MemoryStore, Store
 from gateway.workers.pool import Workers
 
@@ -41,7 +41,7 @@ def build_services(settings: Settings, network: Network | None = None, rules: Ru
         confirm=settings.confirm_send,
         sent_copy=not settings.no_sent_copy,
     )
-    memory = MemoryBudget(longest_wait=longest_wait(settings.call_timeout))
+    memory = MemoryBudget(settings.memory_mb * MEGABYTE, longest_wait(settings.call_timeout))
     return Services(
         settings=settings,
         network=network,

@@ -88,6 +88,7 @@ async def _run(
                     login,
                     quota,
                     deadline,
+                    services.memory.calls.reservation(login.imap_key),
                     services.detached,
                     caller_address=principal.address,
                     writes=writes,

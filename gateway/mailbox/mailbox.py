@@ -10,6 +10,7 @@ from gateway.workers.parser import Parser
 class Mailbox:
     def __init__(self, session: CallSession, parser: Parser, download_limit: int) -> None:
         self.parser = parser
+        self.memory = session.memory
         self.deadline = session.deadline
         self.server = session.login.imap
         self.download_limit = download_limit  # bytes, for the whole call

@@ -7,6 +7,7 @@ Rules:
   - Work passed to `run_detached`. A send that has begun DATA must finish, and file its Sent copy.
   - A first login, for a few seconds. Cut short it would count as a failed guess, and five of those lock out the
     right password.
+- The call's memory is given back with the session.
 - The session may serve another call only if this one ended in time, on a connection that is known to be sound.
 - A mailbox's rates are charged only once its server has accepted the secret, or strangers could use them up.
 """
@@ -20,6 +21,7 @@ from typing import Any, Self, TypeVar
 from gateway.accounts.login import Login
 from gateway.errors import Code, GatewayError
 from gateway.imap.session import Session
+from gateway.memory import Reservation
 from gateway.policy.rates import Kind, Quota
 from gateway.sessions.pool import Lease, SessionPool
 
@@ -52,6 +54,7 @@ class CallSession:
         login: Login,
         quota: Quota,
         deadline: Deadline,
+        memory: Reservation,
         detached: set[asyncio.Task[Any]],
         *,
         caller_address: str = "",
@@ -60,6 +63,7 @@ class CallSession:
         """`detached` is the process's set of tasks that outlive their calls, which shutdown waits for."""
         self.login = login
         self.deadline = deadline
+        self.memory = memory
         self.caller_address = caller_address
         self._pool = pool
         self._quota = quota
@@ -134,6 +138,7 @@ class CallSession:
             self._release(reusable=False)
 
     def _release(self, *, reusable: bool) -> None:
+        self.memory.close()
         if self._opening:
             self._opening.cancel()
         if self._lease:

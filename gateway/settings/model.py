@@ -85,6 +85,7 @@ class Settings(Rights):
     call_timeout: v.Amount = _flag(55, "SECONDS", "For a whole tool call.")
     max_message_mb: v.Amount = _flag(50, "MB", "The most that one call downloads.")
     max_attachments_mb: v.Amount = _flag(18, "MB", "Attachments of one outgoing message.")
+    memory_mb: Annotated[int, Field(ge=128)] = _flag(1024, "MB", "For mail in flight, per process, with its workers.")
     reuse_sessions: v.Rate = _flag(0, "SECONDS", "How long an IMAP session may serve the same credentials again.")
 
     accounts: str | None = _flag(None, "FILE", "JSON file of accounts.", secret=True)

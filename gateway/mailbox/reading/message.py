@@ -27,6 +27,7 @@ from gateway.mailbox.opening import Opened, fetch_in, open_with
 
 _PREFIX_BYTES = 64 * 1024
 _PREFIX_BYTES_OF_MANY = 24 * 1024
+_COPIES_OF_A_DOWNLOAD = 2  # as it was sent, and decoded
 _SECTIONS_PER_COMMAND = 20
 _WHOLE_NAME = re.compile(r" |\.[0-9]?[A-Za-z][A-Za-z0-9]{0,9}$")
 
@@ -116,7 +117,7 @@ async def load_parts(mailbox: Mailbox, wants: Iterable[Want]) -> None:
     if not lacking:
         return
     session = await mailbox.imap()
-    _require_room(session, sum(length or part.size for own in lacking.values() for part, length in own.items()))
+    await _make_room(mailbox, sum(length or part.size for own in lacking.values() for part, length in own.items()))
     # Messages that need the same sections share a command.
     commands: dict[Opened, dict[tuple[str, ...], list[Message]]] = {}
     for message, own in lacking.items():
@@ -155,7 +156,7 @@ async def raw_message(mailbox: Mailbox, message: Message) -> bytes:
     if len(message.prefix) == message.size:
         return message.prefix
     session = await mailbox.imap()
-    _require_room(session, message.size)
+    await _make_room(mailbox, message.size)
     row = (await fetch_in(session, message.folder, [message.uid], peek(""))).get(message.uid)
     if row is None:
         raise _not_found()
@@ -225,13 +226,15 @@ def _keep(message: Message, row: Row, asked: dict[Part, int | None]) -> None:
                 message.incomplete.add(part)
 
 
-def _require_room(session: Session, size: int) -> None:
-    if size > session.bytes_left:
+async def _make_room(mailbox: Mailbox, size: int) -> None:
+    """Wait until a download of `size` bytes fits the memory budget. One that the call may not make is refused."""
+    if size > (await mailbox.imap()).bytes_left:
         raise GatewayError(
             Code.TOO_LARGE,
             f"This needs {size / 2**20:.1f} MB, more than one call may download (--max-message-mb). "
             "Ask for less at once, or ask the person to open it in a mail program.",
         )
+    await mailbox.memory.add(_COPIES_OF_A_DOWNLOAD * size)
 
 
 def _not_found() -> GatewayError:
