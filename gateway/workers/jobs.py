@@ -12,8 +12,7 @@ from gateway.content.body import Body, Form, part_text
 from gateway.content.charset import decode
 from gateway.content.clean import clean
 from gateway.content.compose.order import Content, Order, Rsvp
-from gateway.content.documents import reading
-from gateway.content.documents.kinds import is_picture, kind_of
+from gateway.content.documents.kinds import kind_of
 from gateway.content.documents.output import File
 from gateway.content.pages import Page, conversation_pages
 from gateway.content.parts import MAX_PARTS, Part
@@ -56,19 +55,6 @@ def conversation(texts: list[str], most: int, room: int) -> list[Page]:
 @stateless
 def decoded(data: bytes, encoding: str) -> bytes:
     return decode_transfer(data, encoding)
-
-
-def excerpt(file: File, offset: int, length: int) -> tuple[reading.Excerpt, bytes]:
-    """A stretch of a file's text, or its picture."""
-    if not is_picture(file.data):
-        return reading.excerpt(file, offset, length), b""
-    from gateway.content.documents.picture import prepare
-
-    try:
-        picture, content_type, notes = prepare(file.data)
-    except (OSError, ValueError, SyntaxError):
-        return reading.Excerpt(len(file.data), notes=["The picture is damaged and cannot be shown."]), b""
-    return reading.Excerpt(len(file.data), notes=notes, picture_type=content_type), picture
 
 
 def invite(file: File) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, TypeVarTuple
 
 from gateway.content.body import Body, Form
 from gateway.content.compose.order import Content, Order
-from gateway.content.documents import reading
+from gateway.content.documents import finding
 from gateway.content.documents.output import File
 from gateway.content.pacing import pace
 from gateway.content.pages import Page
@@ -96,16 +96,12 @@ class Parser:
             return jobs.decoded(data, part.encoding)
         return await self.run(jobs.decoded, data, part.encoding)
 
-    async def excerpt(self, part: Part, data: bytes, offset: int, length: int) -> tuple[reading.Excerpt, bytes]:
-        """A stretch of an attachment's text, or the bytes of its picture."""
-        return await self.run_on_file(jobs.excerpt, part, data, offset, length)
-
-    async def find(self, part: Part, data: bytes, term: str) -> reading.Findings:
+    async def find(self, part: Part, data: bytes, term: str) -> finding.Findings:
         """Where `term` occurs in an attachment. A file that cannot be read is incomplete, not an error."""
         try:
-            return await self.run_on_file(reading.find, part, data, term)
+            return await self.run_on_file(finding.find, part, data, term)
         except GatewayError:
-            return reading.Findings(complete=False)
+            return finding.Findings(complete=False)
 
     async def invite(self, part: Part, data: bytes) -> dict[str, Any]:
         return await self.run_on_file(jobs.invite, part, data)
