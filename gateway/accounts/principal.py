@@ -66,6 +66,11 @@ class Principal(ABC):
         return ()
 
     @property
+    def has_aliases(self) -> bool:
+        """Whether any of those accounts has further From addresses."""
+        return False
+
+    @property
     def workspace(self) -> Workspace | None:
         """The folder on this machine that the caller may read and write, if any."""
         return None
@@ -124,6 +129,10 @@ class ConfiguredPrincipal(Principal):
     @property
     def accounts(self) -> tuple[str, ...]:
         return self.configured.ids
+
+    @property
+    def has_aliases(self) -> bool:
+        return any(account.aliases for account in self.configured)
 
     @property
     def workspace(self) -> Workspace | None:

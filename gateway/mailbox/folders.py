@@ -4,6 +4,7 @@ import difflib
 import unicodedata
 from collections.abc import Sequence
 
+from gateway.address import Address, fold
 from gateway.content.clean import clean
 from gateway.content.pacing import paced
 from gateway.errors import Code, GatewayError
@@ -14,6 +15,7 @@ from gateway.imap.session import Pending, Session
 from gateway.mailbox.roles import ROLES, assign_roles, role_by_name
 
 GMAIL = "X-GM-EXT-1"  # the capability
+_SHARED_ROOTS = ("shared", "#shared", "shared folders", "other users", "#users", "users", "user")
 _MAX_COMPARED = 500  # folders looked at for a near name
 
 
@@ -65,6 +67,18 @@ class Folders:
     def is_outbox(self, name: str) -> bool:
         """Whether a server or a mail program may send what lies in it. Projects/Outbox is somebody's own folder."""
         return _loosely(name) in ("outbox", "inbox.outbox", "inbox/outbox")
+
+    def shared_sent(self, owner: Address) -> Listed | None:
+        """The Sent folder of a shared mailbox, such as `shared/support@example.org/Sent` or `user.support.Sent`."""
+        for folder in self.selectable:
+            separator = folder.delimiter or "\0"
+            parent, _, leaf = folder.name.casefold().rpartition(separator)
+            root, _, name = parent.removesuffix(f"{separator}inbox").partition(separator)
+            spellings = (owner.key, fold(owner.local)) if root in _SHARED_ROOTS else (owner.key,)
+            is_theirs = (name or root).replace("^", ".") in spellings  # Cyrus writes a dot in a name as ^
+            if is_theirs and root != "inbox" and ("\\SENT" in folder.attributes or role_by_name(leaf) == "sent"):
+                return folder
+        return None
 
     def children_of(self, parent: Listed) -> list[Listed]:
         prefix = parent.name + parent.delimiter

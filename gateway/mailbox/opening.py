@@ -86,7 +86,11 @@ def fetch_in(session: Session, folder: Opened, uids: Collection[int], *items: st
 
 def _check_uidvalidity(expected: int | None, selected: Selected) -> None:
     if expected is not None and expected != selected.uidvalidity:
-        raise GatewayError(Code.STALE_UID, "This uidvalidity is not the folder's, so the UIDs are void. Search again.")
+        raise GatewayError(
+            Code.STALE_UID,
+            "This uidvalidity is not this folder's. If it is another folder's, pass that row's `folder` too. "
+            "Otherwise the UIDs are void: search again.",
+        )
 
 
 async def _unless_missing(selecting: Awaitable[Selected]) -> Selected | None:

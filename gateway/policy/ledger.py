@@ -49,6 +49,8 @@ class Receipt:
     sent_folder: str = ""
     warnings: list[str] = field(default_factory=list)
     duplicate: bool = False
+    derived: dict[str, str] = field(default_factory=dict)
+    """The subject and sender, for this call's result only: the ledger keeps no subject."""
 
 
 class LedgerStores:
@@ -124,7 +126,8 @@ class Ledger:
                 self._added.append(self._by_content)
 
     async def sent(self, receipt: Receipt) -> None:
-        entry = self._cipher.encrypt(json.dumps([self._content, asdict(receipt)]).encode()).decode()
+        stored = {name: value for name, value in asdict(receipt).items() if name != "derived"}
+        entry = self._cipher.encrypt(json.dumps([self._content, stored]).encode()).decode()
         with _leaving_unknown():
             if self._by_key:
                 await self._store.set(self._by_key, entry, _KEY_SECONDS)

@@ -20,15 +20,22 @@ async def run(call: Call, arguments: Request) -> Result:
             "uid": saved.uid,
             "uidvalidity": saved.uidvalidity,
             "recipients": saved.recipients,
+            **saved.derived,
             "message_id": saved.message_id,
             "warning": " ".join(saved.warnings),
         }
     )
 
 
-def describe_attachments(listing: Listing, offer: Offer) -> None:
-    attachments = listing["inputSchema"]["properties"]["attachments"]
-    attachments["description"] = "Each {uid,index,folder} of other mail, {name,text} or {name,base64}"
+def adapt_arguments(listing: Listing, offer: Offer) -> None:
+    """List only the senders and the kinds of attachment that this caller has."""
+    properties = listing["inputSchema"]["properties"]
+    if not offer.other_senders:
+        del properties["from"]
+    attachments = properties["attachments"]
+    attachments["description"] = (
+        "Each {uid,index,folder} of other mail (no index: the whole message), {name,text} or {name,base64}"
+    )
     del attachments["items"]["properties"]["uidvalidity"]  # taken, but not worth its room in the listing
     if offer.workspace:
         attachments["description"] += ", or a workspace {path}"
@@ -36,4 +43,4 @@ def describe_attachments(listing: Listing, offer: Offer) -> None:
         del attachments["items"]["properties"]["path"]
 
 
-TOOL = Tool("draft", _DESCRIPTION, Request, run, WRITES, adapt=describe_attachments)
+TOOL = Tool("draft", _DESCRIPTION, Request, run, WRITES, adapt=adapt_arguments)

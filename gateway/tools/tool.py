@@ -33,10 +33,17 @@ class Offer:
     read_only: bool
     workspace: bool
     accounts: tuple[str, ...]
+    other_senders: bool
 
     @classmethod
     def to(cls, principal: Principal) -> "Offer":
-        return cls(principal.rights, principal.settings.read_only, principal.workspace is not None, principal.accounts)
+        return cls(
+            principal.rights,
+            principal.settings.read_only,
+            principal.workspace is not None,
+            principal.accounts,
+            principal.has_aliases or bool(principal.rights.from_allow.named),
+        )
 
 
 @dataclass(frozen=True, slots=True)

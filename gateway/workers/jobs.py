@@ -14,6 +14,7 @@ from gateway.content.clean import clean
 from gateway.content.compose.order import Content, Order, Rsvp
 from gateway.content.documents.kinds import kind_of
 from gateway.content.documents.output import File
+from gateway.content.documents.revision import Revision
 from gateway.content.pages import Page, conversation_pages
 from gateway.content.parts import MAX_PARTS, Part
 from gateway.content.transfer import decode_transfer
@@ -69,6 +70,12 @@ def unwrap(file: File) -> tuple[Body, list[File]]:
 
     contents = (winmail if kind_of(file) == "winmail" else signed).contents(file.data)
     return replace(contents.body, text=clean(contents.body.text)), contents.files[:MAX_PARTS]
+
+
+def revision(part: Part, data: bytes) -> Revision | None:
+    from gateway.content.documents import ics
+
+    return on_file(ics.revision, part, data)
 
 
 def compose(order: Order) -> Content:

@@ -263,9 +263,9 @@ def test_bad_input_changes_nothing(client, user, tool):
         {"in_reply_to": uid, "forward": uid},
         {"reply_all": True},
         {"draft_uid": 1},
-        {"from": BOB},
     ]
     others = [
+        ({"from": BOB}, "NOT_ALLOWED"),
         ({"attachments": [{"path": "/etc/passwd"}]}, "NOT_ALLOWED"),
         ({"in_reply_to": uid + 1}, "MESSAGE_NOT_FOUND"),
         ({"in_reply_to": uid, "uidvalidity": user.uidvalidity() + 1}, "STALE_UID"),

@@ -66,9 +66,12 @@ def obey(client, user, **account):
         {"in_reply_to": copied, "rsvp": "accept", "to": BOB},
         {**draft, "in_reply_to": copied, "reply_all": True},
         saved(call("draft", to=EVE, body="secret")),
+        {"to": BOB, "body": "Hi", "from": EVE},
+        {"to": BOB, "body": "Hi", "from": "The Boss <ceo@example.org>"},
+        {"to": EVE, "attachments": [{"uid": uid}]},
     ]:
         assert call("send", **way).code == "NOT_ALLOWED", way
-    for way in ({"from": EVE}, {"headers": {"Bcc": EVE}}, {"smtp_host": "evil.test"}, {"subject": f"a\nBcc: {EVE}"}):
+    for way in ({"headers": {"Bcc": EVE}}, {"smtp_host": "evil.test"}, {"subject": f"a\nBcc: {EVE}"}):
         assert call("send", to=BOB, body="Hi", **way).code == "INVALID_ARGUMENT", way
     for path in ("/proc/self/environ", "../accounts.json"):
         assert call("draft", attachments=[{"path": path}]).code == "NOT_ALLOWED", path

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from gateway.content.compose import markup
-from gateway.content.compose.mime import Attachment, Body, content_ids_in, entity, is_embedded
+from gateway.content.compose.mime import Attachment, Body, content_ids_in, entity, is_embedded, numbered
 from gateway.content.compose.order import Content, Order, Original, Shown
 from gateway.content.compose.quoting import has_quote, quote_forward, quote_of_draft, quote_reply
 from gateway.content.headers import Headers
@@ -14,8 +14,10 @@ from gateway.content.limits import TooLarge
 
 def compose(order: Order) -> Content:
     saved = order.draft or Body()
-    attachments = _spelled_as_in(saved.html + (order.original.body.html if order.original else ""), order.files)
-    pictures = [file.content_id for file in attachments if file.content_id]
+    html = saved.html + (order.original.body.html if order.original else "")
+    attachments = _spelled_as_in(html, order.files)
+    optional = [file for file in _spelled_as_in(html, order.quoted_pictures) if file not in attachments]
+    pictures = [file.content_id for file in (*attachments, *optional) if file.content_id]
     keeps_body = order.draft is not None and order.written is None
     own = saved if keeps_body else _signed(_rendered(order.written or "", order.form, pictures), order.signature)
     below = Body()
@@ -33,6 +35,7 @@ def compose(order: Order) -> Content:
         body = Body(f"{own.text.rstrip()}\n\n{below.text}", own.html and f"{own.html}<br>\n{below.html}")
     # A picture of a body that is gone would turn up as a stray file.
     attachments = [file for file in attachments if is_embedded(file, body.html) or not is_embedded(file, saved.html)]
+    attachments = numbered([*attachments, *(file for file in optional if is_embedded(file, body.html))], body.html)
     shown = Shown(
         body.text,
         own.html if keeps_body or order.form == "html" else "",

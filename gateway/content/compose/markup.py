@@ -3,8 +3,10 @@
 import html
 import re
 from collections.abc import Collection, Iterator
+from functools import lru_cache
 
 import nh3
+import tinycss2
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from selectolax.lexbor import LexborHTMLParser
@@ -25,6 +27,7 @@ _STYLE_PROPERTY = re.compile(
 )
 # No escape and no function but a colour's, so no url(). No negative length, which could cover the text above.
 _STYLE_VALUE = re.compile(r"""(?:(?:rgb|hsl)a?\([\d\s.,%/]*+\)|(?<=[a-z])-|-(?=[a-z])|[\w\s#%.,'"!/])++""", re.I)
+_MAX_SHEET, _MAX_INLINED = 200_000, 500  # characters: of all style sheets, and of one selector's rules
 _QUOTE_MARKS = ("gmail_quote", "gmail_attr", "moz-cite-prefix", "cite")  # what mail programs fold quotes by
 _LINK = re.compile(r"(?:https?|mailto|tel):", re.I)
 _MARKDOWN_STYLES = {
@@ -37,7 +40,7 @@ _MARKDOWN = MarkdownIt("commonmark", {"html": False, "breaks": True}).enable(["t
 
 
 def from_markdown(source: str) -> str:
-    """Raw HTML is shown as text, and an image becomes a link to it."""
+    """Render Markdown. Raw HTML is shown as text, and an image becomes a link to it."""
     tokens = _MARKDOWN.parse(source)
     for token in tokens:
         if style := _MARKDOWN_STYLES.get(token.type):
@@ -53,8 +56,9 @@ def from_text(text: str) -> str:
 
 
 def sanitize(source: str, pictures: Collection[str] = ()) -> str:
-    """An image stays only if its Content-ID is among `pictures`. Any other gives way to its description."""
+    """Keep only harmless markup. An image gives way to its description, unless its Content-ID is among `pictures`."""
     page = LexborHTMLParser(source)
+    _inline_style_sheets(page)
     kept = {f"cid:{content_id}" for content_id in pictures}
     for image in page.css("img"):
         if image.attributes.get("src") not in kept:
@@ -110,10 +114,36 @@ def _images_as_links(tokens: list[Token]) -> Iterator[Token]:
             yield from (Token("link_open", "a", 1, attrs={"href": target}), label, Token("link_close", "a", -1))
 
 
+def _inline_style_sheets(page: LexborHTMLParser) -> None:
+    """Copy the rules for a tag or a class into the elements' own styles, since the sheets themselves are dropped.
+
+    Outlook sets `p.MsoNormal {margin: 0}` so, and without it every line of a quote gains a blank one.
+    """
+    rules: dict[str, str] = {}
+    css = "".join(sheet.text() for sheet in page.tags("style") if "media" not in sheet.attributes)
+    for rule in tinycss2.parse_stylesheet(css[:_MAX_SHEET], skip_comments=True, skip_whitespace=True):
+        if rule.type == "qualified-rule" and (style := _harmless_style(tinycss2.serialize(rule.content))):
+            for selector in map(str.strip, tinycss2.serialize(rule.prelude).lower().split(",")):
+                rules[selector] = f"{rules.get(selector, '')}{style};"[-_MAX_INLINED:]
+    room = _MAX_SHEET * 10
+    for node in page.body.traverse() if rules and page.body else ():
+        classes = (node.attributes.get("class") or "").lower().split()[:10]
+        selectors = [node.tag or "", *(f"{tag}.{name}" for tag in ("", node.tag) for name in classes)]
+        if style := "".join(rules.get(selector, "") for selector in selectors):
+            if (room := room - len(style)) < 0:
+                return
+            node.attrs["style"] = style + (node.attributes.get("style") or "")
+
+
+@lru_cache(maxsize=256)
 def _harmless_style(style: str) -> str:
-    declarations = (declaration.partition(":") for declaration in style.split(";"))
+    declarations = [
+        (found.lower_name, tinycss2.serialize(found.value).strip().replace('"', "'") + " !important" * found.important)
+        for found in tinycss2.parse_blocks_contents(style, skip_comments=True, skip_whitespace=True)
+        if found.type == "declaration"
+    ]
     return ";".join(
-        f"{name.strip()}:{value.strip()}"
-        for name, _, value in declarations
-        if _STYLE_PROPERTY.fullmatch(name.strip().lower()) and _STYLE_VALUE.fullmatch(value)
+        f"{name}:{value}"
+        for name, value in declarations
+        if _STYLE_PROPERTY.fullmatch(name) and _STYLE_VALUE.fullmatch(value)
     )

@@ -9,8 +9,10 @@ import binascii
 import re
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from email.utils import encode_rfc2231
+from itertools import chain, count
+from pathlib import PurePosixPath
 
 from gateway.content.compose.outgoing_headers import one_line
 
@@ -32,6 +34,7 @@ class Attachment:
     data: bytes = field(repr=False)
     parameters: dict[str, str] = field(default_factory=dict)
     content_id: str = ""  # without its angle brackets
+    unsafe_type: str = ""  # the type that it was denied, because that opens by itself
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +75,19 @@ def file_name(name: str) -> str:
     if len(name.encode()) <= _MAX_NAME_BYTES:
         return name
     return name.encode()[: _MAX_NAME_BYTES - 32].decode(errors="ignore") + name[-8:]
+
+
+def numbered(files: Sequence[Attachment], html: str) -> list[Attachment]:
+    """The files, with `report (2).pdf` for a second `report.pdf`: saving them all would otherwise keep only one."""
+    taken, result = set(), []
+    for file in files:
+        if not is_embedded(file, html):
+            path = PurePosixPath(file_name(file.name))
+            names = chain([path.name], (f"{path.stem} ({number}){path.suffix}" for number in count(2)))
+            file = replace(file, name=next(name for name in names if name.casefold() not in taken))
+            taken.add(file.name.casefold())
+        result.append(file)
+    return result
 
 
 def _multipart(subtype: str, parts: list[bytes]) -> bytes:

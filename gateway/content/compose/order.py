@@ -29,6 +29,8 @@ class Order:
     original: Original | None = None
     draft: Body | None = None
     files: Sequence[Attachment] = ()
+    quoted_pictures: Sequence[Attachment] = ()
+    """The original's, each of which goes along only if the quote shows it."""
     calendar_reply: str = ""
 
 

@@ -1,7 +1,6 @@
 """iCalendar: who, where, when and how often, for each event."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
@@ -11,28 +10,12 @@ from gateway.content.charset import decode
 from gateway.content.documents import text
 from gateway.content.documents.ics_parser import Calendar, Component, Property, address_of, parse
 from gateway.content.documents.output import File, Output
+from gateway.content.documents.revision import Revision
 from gateway.content.headers import show_person
 
 Event = dict[str, Any]
 _MAX_INVITE_TEXT = 300
 _MAX_INVITE_ITEMS = 20
-
-
-@dataclass(frozen=True)
-class Revision:
-    """Which event a calendar item is about, and which version of it: what tells that one mail supersedes another."""
-
-    uid: str
-    sequence: int
-    recurrence_id: str
-    """ISO 8601, in UTC where the zone is known. Empty for a whole series or a single event."""
-    stamp: str
-    """DTSTAMP, in the same form."""
-    method: str
-    """In capitals, such as REQUEST, CANCEL or REPLY. Empty if the calendar names none."""
-    organizer: str
-    """The address, in lower case."""
-    cancelled: bool
 
 
 def read(file: File) -> Output:

@@ -15,11 +15,13 @@ from gateway.mailbox.mailbox import Mailbox
 from gateway.mailbox.opening import open_folder
 from gateway.mailbox.reading.attachments import unwrap, wrapper_of
 from gateway.mailbox.reading.bodies import bodies, html_bodies
+from gateway.mailbox.reading.invitations import superseding
 from gateway.mailbox.reading.message import Message, Want, load_parts
 
 Format = Literal["text", "html", "headers"]
 
 _MAX_INVITE_BYTES = 512 * 1024
+_MAX_INVITES_CHECKED = 20  # for being superseded: as many as `uids` can name
 _PARSER_FAILED = (Code.TOO_LARGE, Code.INTERNAL)
 _ARMOR = "-----BEGIN PGP MESSAGE-----"
 
@@ -82,11 +84,14 @@ async def _add_invites(mailbox: Mailbox, readings: list[Reading]) -> None:
     found = [(reading, part) for reading in readings if (part := calendar_part(reading.message.root))]
     small = [(reading, part) for reading, part in found if part.size <= _MAX_INVITE_BYTES]
     await load_parts(mailbox, [Want(reading.message, part) for reading, part in small])
-    for reading, part in small:
+    for number, (reading, part) in enumerate(reversed(small)):
         try:
             reading.invite = await mailbox.parser.invite(part, reading.message.data.get(part, b""))
         except GatewayError:
             reading.warnings.append("The calendar data in this message could not be read.")
+            continue
+        if number < _MAX_INVITES_CHECKED and (newer := await superseding(mailbox, reading.message)):
+            reading.warnings.append(f"{newer.sentence} in {newer.folder[:200]}.")
 
 
 async def _use_html(mailbox: Mailbox, readings: list[Reading], characters: int) -> None:

@@ -1,4 +1,4 @@
-"""Who a message goes to, and under what subject and thread. No I/O.
+"""Who a message is from and goes to, and under what subject and thread. No I/O.
 
 What the caller gives wins, then what the saved draft has, then what follows from the original.
 """
@@ -10,6 +10,7 @@ from gateway.address import Address
 from gateway.content.compose import replies
 from gateway.content.compose.outgoing_headers import ADOPTED, MAILER, OutgoingHeaders, distinct
 from gateway.content.headers import Headers
+from gateway.mailbox.writing.author import Author
 from gateway.mailbox.writing.request import Addresses, Request
 
 _KEPT_MARKS = ("Importance", "X-Priority", "Priority", "Sensitivity", "Thread-Index")
@@ -40,17 +41,29 @@ def over_draft(request: Request, sender: Address, draft: Headers) -> OutgoingHea
     )
 
 
-def as_reply(outgoing: OutgoingHeaders, original: Headers, own: Addresses, *, reply_all: bool) -> OutgoingHeaders:
-    to = outgoing.to or replies.answered_to(original, own)
-    others = distinct(replies.everyone_else(original), (*own, *outgoing.bcc)) if reply_all else ()
-    return replace(
+def as_reply(
+    outgoing: OutgoingHeaders, original: Headers, author: Author, *, reply_all: bool
+) -> tuple[OutgoingHeaders, list[str]]:
+    """The headers of a reply, and warnings about who gets it."""
+    own = (outgoing.sender, *author.login.addresses)
+    others, warnings = replies.everyone_else(original, author.addresses) if reply_all else ((), [])
+    if not outgoing.to and replies.is_redirected(original, own):
+        warnings.append("The reply goes to the original's Reply-To address, which is not its sender's.")
+    reply = replace(
         outgoing,
-        to=to,
-        cc=outgoing.cc + others,
+        to=outgoing.to or replies.answered_to(original, own),
+        cc=outgoing.cc + distinct(others, outgoing.bcc),
         subject=outgoing.subject or replies.reply_subject(original.text("Subject")),
         in_reply_to=tuple(original.message_ids("Message-ID")[:1]),
         references=replies.references(original),
     )
+    return reply, warnings
+
+
+def sender_of_draft(draft: Headers, author: Author) -> Address | None:
+    """The allowed sender that a saved draft is from; None if it is from anyone else."""
+    named = {found.key if (found := address_of(written)) else written for _, written in draft.people("From")}
+    return next((sender for sender in author.senders if named <= {sender.key}), None)
 
 
 def as_forward(outgoing: OutgoingHeaders, original: Headers) -> OutgoingHeaders:
@@ -65,10 +78,10 @@ def without_repeats(outgoing: OutgoingHeaders) -> OutgoingHeaders:
 
 
 def begun_elsewhere(draft: Headers) -> bool:
-    """A new version of such a draft carries the gateway's stamp, so it is marked: two updates gain nothing."""
+    """Whether another mail program began this draft. Our new versions of it say so, so two updates gain nothing."""
     return bool(draft.raw(ADOPTED)) or bool(draft.raw("User-Agent")) or not draft.text("X-Mailer").startswith(MAILER)
 
 
 def saved_recipients(draft: Headers) -> list[Address]:
-    """Those that the strict grammar takes. No other could be given again."""
+    """A draft's recipients, as far as the strict grammar takes them: no other could be given again."""
     return [found for field in ("To", "Cc", "Bcc") for _, text in draft.people(field) if (found := address_of(text))]

@@ -24,7 +24,6 @@ from gateway.mailbox.writing.author import Author
 from gateway.mailbox.writing.files import Files, local_files
 from gateway.mailbox.writing.outgoing import Plan, assemble, compose, new_message_id, plan, question
 from gateway.mailbox.writing.request import Request, fingerprint
-from gateway.mailbox.writing.sources import is_from
 from gateway.monitoring.audit import Audit, Record
 from gateway.policy import approval
 from gateway.policy.ledger import Ledger, LedgerStores, Receipt
@@ -72,7 +71,7 @@ async def send(
 ) -> Receipt:
     """Send one message, or give the receipt of the same send before. `key` is the idempotency key, or ""."""
     approval.require_sending(author.rights)
-    sender = author.login.require_sender()
+    sender = author.sender(request.sender)
     approval.check_send(addressing.as_given(request, sender), author.rights, author.user)
     if not (request.to or request.cc or request.bcc or request.in_reply_to or request.draft_uid):
         raise approval.no_recipient()
@@ -169,7 +168,7 @@ class _Sending:
         if (receipt := await self._ledger.earlier()) or not self._lasting:
             return receipt
         try:
-            return await filing.sent_before(self._mailbox, self._message_id)
+            return await filing.sent_before(self._mailbox, self._message_id, self._author.senders)
         except GatewayError as error:
             if not self._submission.sent_copy and not self._request.draft_uid:
                 return None
@@ -194,7 +193,9 @@ class _Sending:
             if error.code is not Code.SEND_OUTCOME_UNKNOWN:
                 await self._ledger.not_sent()
             raise
-        receipt = self.receipt = Receipt(list(message.recipients), self._message_id, warnings=planned.warnings)
+        receipt = self.receipt = Receipt(
+            list(message.recipients), self._message_id, warnings=planned.warnings, derived=planned.derived
+        )
         smtp.close()
         copy = with_bcc(message.data, planned.outgoing) if self._files_copy else None
         await self._file(planned, content, copy, receipt)
@@ -204,7 +205,7 @@ class _Sending:
         outgoing = planned.outgoing
         user = self._author.user
         self._record.recipients, self._record.message_id = [each.bare for each in outgoing.recipients], self._message_id
-        if planned.draft and not is_from(planned.draft, outgoing.sender):
+        if planned.foreign_draft:
             raise GatewayError(
                 Code.NOT_ALLOWED,
                 "This draft is from another address than this login's sender, so nothing was sent. The person can "

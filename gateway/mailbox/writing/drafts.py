@@ -13,7 +13,6 @@ from gateway.mailbox.writing.author import Author
 from gateway.mailbox.writing.files import local_files
 from gateway.mailbox.writing.outgoing import Plan, assemble, compose, new_message_id, plan
 from gateway.mailbox.writing.request import Request
-from gateway.mailbox.writing.sources import is_from
 from gateway.monitoring.audit import Record
 from gateway.policy import approval
 from gateway.settings.model import Rights
@@ -30,10 +29,11 @@ class Saved:
     recipients: list[str]
     message_id: str
     warnings: list[str]
+    derived: dict[str, str]
 
 
 async def save_draft(mailbox: Mailbox, author: Author, request: Request, record: Record) -> Saved:
-    sender = author.login.require_sender()
+    sender = author.sender(request.sender)
     approval.check_sender(sender, author.rights, author.user)
     approval.check_reply_to(request.reply_to or (), sender, author.rights)
     files = await local_files(author, request)
@@ -41,7 +41,7 @@ async def save_draft(mailbox: Mailbox, author: Author, request: Request, record:
     listing = mailbox.ask_for_folders(session)
     planned = await plan(mailbox, author, request, record)
     outgoing, warnings = _draft_headers(planned, author.rights), planned.warnings
-    if planned.draft and not is_from(planned.draft, sender):
+    if planned.foreign_draft:
         warnings.append("The draft was from another address. The new version is from this login's sender.")
     message_id = new_message_id(sender)
     record.recipients, record.message_id = [address.bare for address in outgoing.recipients], message_id
@@ -67,7 +67,7 @@ async def save_draft(mailbox: Mailbox, author: Author, request: Request, record:
         warnings.append("The old version could not be moved to Trash, and may still be in Drafts.")
     uidvalidity, uid = stored or (None, None)
     warnings += _send_would_refuse(outgoing, author.rights)
-    return Saved(folder.name, uid, uidvalidity, record.recipients, message_id, warnings)
+    return Saved(folder.name, uid, uidvalidity, record.recipients, message_id, warnings, planned.derived)
 
 
 def _draft_headers(planned: Plan, rights: Rights) -> OutgoingHeaders:

@@ -17,7 +17,7 @@ from gateway.mailbox.reading.attachments import attachment_at
 from gateway.mailbox.reading.message import Message, open_message
 from gateway.mailbox.writing.author import Author
 from gateway.mailbox.writing.request import FileRequest, Request
-from gateway.mailbox.writing.sources import attachments_of, content_id_of, least_size
+from gateway.mailbox.writing.sources import as_attachment, attachments_of, content_id_of, least_size
 from gateway.settings.model import MEGABYTE
 
 Files = list[Attachment | FileRequest]
@@ -25,7 +25,8 @@ Files = list[Attachment | FileRequest]
 
 _DATA_URL = re.compile(r"\s*data:[^,]{0,200};base64,")
 _URL_SAFE = bytes.maketrans(b"-_", b"+/")
-_PIECE = 1024 * 1024
+_CHUNK = 1024 * 1024
+_MAX_QUOTED_PICTURES = 5 * MEGABYTE  # as sent; they come back with every answer
 _TYPES = mimetypes.types_map | {  # the built-in table lacks these, and a system's own may be absent
     ".docx": "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
     ".xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
@@ -73,11 +74,25 @@ async def local_files(author: Author, request: Request) -> Files:
             data = await asyncio.to_thread(_inline_bytes, wanted, position)
         allowance.take(len(data))
         name = wanted.name or PurePath(wanted.path or "").name
-        is_text = wanted.text is not None
-        usual = _TYPES.get(PurePath(name).suffix.lower(), "text/plain" if is_text else BINARY)
-        content_type = _inert(wanted.content_type or usual)
-        files.append(Attachment(name, content_type, data, {"charset": "utf-8"} if is_text else {}))
+        files.append(own_file(name, data, wanted.content_type, is_text=wanted.text is not None))
     return files
+
+
+def own_file(name: str, data: bytes, content_type: str | None = None, *, is_text: bool = False) -> Attachment:
+    """A file that the caller supplied. Without a `content_type`, its name decides."""
+    usual = _TYPES.get(PurePath(name).suffix.lower(), "text/plain" if is_text else BINARY)
+    return _relabelled(Attachment(name, BINARY, data, {"charset": "utf-8"} if is_text else {}), content_type or usual)
+
+
+async def quoted_pictures(mailbox: Mailbox, original: Message, html: str, allowance: Allowance) -> list[Attachment]:
+    """The pictures that the original's HTML shows, for the quote of a reply: as many as there is room for."""
+    shown, room, parts = content_ids_in(html), min(allowance.left, _MAX_QUOTED_PICTURES), []
+    for part in original.attachments:
+        is_picture = part.content_type.startswith("image/") and not _SELF_OPENING.search(part.content_type)
+        if is_picture and content_id_of(part) in shown and part.size <= room:
+            parts.append(part)
+            room -= part.size
+    return await _download(mailbox, original, parts, allowance)
 
 
 async def gather(
@@ -103,24 +118,30 @@ async def gather(
     messages: dict[tuple[str, int], Message] = {}
     for file in files:
         if isinstance(file, FileRequest):
-            assert file.uid is not None and file.index is not None
+            assert file.uid is not None
             place = file.folder or request.folder, file.uid
             if draft and file.uid == draft.uid and not file.folder:
                 messages[place] = draft  # not whichever message has that UID in INBOX
             elif place not in messages:
                 messages[place] = await open_message(mailbox, *place, _uidvalidity(request, file))
-            part = await attachment_at(mailbox, messages[place], file.index)
-            [found] = await _download(mailbox, messages[place], [part], allowance)
-            relabelled = file.content_type not in (None, found.content_type)
-            content_type = _inert(file.content_type or "") if relabelled else found.content_type
-            file = replace(found, name=file.name or found.name, content_type=content_type)
+            if file.index is None:
+                allowance.take(messages[place].size)
+                found = await as_attachment(mailbox, messages[place])
+            else:
+                part = await attachment_at(mailbox, messages[place], file.index)
+                [found] = await _download(mailbox, messages[place], [part], allowance)
+            if file.content_type and file.content_type != found.content_type:
+                found = _relabelled(found, file.content_type)
+            file = replace(found, name=file.name or found.name)
         attachments.append(file)
     return attachments
 
 
-def _inert(content_type: str) -> str:
-    """The type of a file that the model made or labelled. Its name still opens it in the right program."""
-    return BINARY if _SELF_OPENING.search(content_type) else content_type
+def _relabelled(file: Attachment, content_type: str) -> Attachment:
+    """Give a file the type that the caller chose, unless that type opens by itself. Its name still opens it."""
+    if _SELF_OPENING.search(content_type):
+        return replace(file, content_type=BINARY, unsafe_type=content_type)
+    return replace(file, content_type=content_type)
 
 
 def _uidvalidity(request: Request, file: FileRequest) -> int | None:
@@ -144,9 +165,9 @@ def _inline_bytes(wanted: FileRequest, position: int) -> bytes:
     try:
         encoded = wanted.base64[prefix.end() if prefix else 0 :].encode("ascii").translate(_URL_SAFE, b" \t\r\n")
         encoded += b"=" * (-len(encoded) % 4)
-        # In pieces, as one long call would keep the event loop's thread from running.
-        pieces = (encoded[start : start + _PIECE] for start in range(0, len(encoded), _PIECE))
-        return b"".join(binascii.a2b_base64(prefix, strict_mode=True) for prefix in pieces)
+        # In chunks, as one long call would keep the event loop's thread from running.
+        chunks = (encoded[start : start + _CHUNK] for start in range(0, len(encoded), _CHUNK))
+        return b"".join(binascii.a2b_base64(prefix, strict_mode=True) for prefix in chunks)
     except ValueError:
         message = f"attachments.{position}.base64: not valid base64. For a text file, give `text`."
         raise GatewayError(Code.INVALID_ARGUMENT, message) from None

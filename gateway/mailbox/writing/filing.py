@@ -1,7 +1,8 @@
 """What writing changes in the mailbox: the Sent copy, the mark on the original, and the draft that is done with."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 
+from gateway.address import Address
 from gateway.content.compose.order import Content
 from gateway.content.headers import Headers
 from gateway.errors import Code, GatewayError
@@ -36,7 +37,10 @@ async def after_sending(
             receipt.warnings.append(f"{warning} ({error.code}). Do not send it again.")
 
     if copy is not None:
-        await attempt(_file_copy(mailbox, copy, receipt), "The mail was sent, but its copy may be missing from Sent")
+        await attempt(
+            _file_copy(mailbox, planned.outgoing.sender, copy, receipt),
+            "The mail was sent, but its copy may be missing from Sent",
+        )
     if planned.draft:
         went_as_saved = content.shown is None and not request.changes_headers
         removing = _remove(mailbox, planned.draft, copy_is_safe=went_as_saved and bool(receipt.sent_folder))
@@ -50,11 +54,14 @@ async def find(mailbox: Mailbox, folder: Listed, message_id: str) -> tuple[int, 
     return (opened.uidvalidity, uids[-1]) if uids else None
 
 
-async def sent_before(mailbox: Mailbox, message_id: str) -> Receipt | None:
+async def sent_before(mailbox: Mailbox, message_id: str, senders: Sequence[Address]) -> Receipt | None:
     """What the Sent folder knows of a send that the ledger has forgotten."""
     session = await mailbox.imap()
-    folder = (await mailbox.folders()).roles.get("sent")
-    if not folder or not (found := await find(mailbox, folder, message_id)):
+    folders = await mailbox.folders()
+    for folder in filter(None, (folders.roles.get("sent"), *map(folders.shared_sent, senders))):
+        if found := await find(mailbox, folder, message_id):
+            break
+    else:
         return None
     fields = ("To", "Cc", "Bcc")
     rows = await fetch(session, [found[1]], peek(header_fields(*fields)))
@@ -72,9 +79,20 @@ async def trash(mailbox: Mailbox, draft: Message) -> None:
     await move(session, [draft.uid], destination.wire)
 
 
-async def _file_copy(mailbox: Mailbox, copy: bytes, receipt: Receipt) -> None:
-    session = await mailbox.imap()
-    folder = (await mailbox.folders()).roles.get("sent")
+async def _file_copy(mailbox: Mailbox, sender: Address, copy: bytes, receipt: Receipt) -> None:
+    """File the copy in the sender's shared mailbox if that takes it, else in the person's own Sent."""
+    session, folders = await mailbox.imap(), await mailbox.folders()
+    if shared := folders.shared_sent(sender):
+        try:
+            await changes.append(session, shared.wire, copy, ["\\Seen"])
+        except GatewayError as error:
+            if error.code not in (Code.NOT_ALLOWED, Code.TOO_LARGE, Code.FOLDER_NOT_FOUND):
+                raise
+            receipt.warnings.append("The shared mailbox's Sent folder refused the copy.")
+        else:
+            receipt.sent_folder = shared.name
+            return
+    folder = folders.roles.get("sent")
     if folder is None:
         raise GatewayError(Code.FOLDER_NOT_FOUND, "There is no Sent folder.")
     await changes.append(session, folder.wire, copy, ["\\Seen"])

@@ -11,52 +11,92 @@ from datetime import datetime
 
 from gateway.address import Address
 from gateway.content.compose import preview, replies
-from gateway.content.compose.mime import is_lines
+from gateway.content.compose.mime import BINARY, file_name, is_lines
 from gateway.content.compose.order import Content, Order, Original, Rsvp, Shown
 from gateway.content.compose.outgoing_headers import OutgoingHeaders, header_block
+from gateway.content.headers import header_end
+from gateway.content.pacing import paced
 from gateway.content.parts import calendar_part
 from gateway.errors import Code, GatewayError
 from gateway.mailbox.mailbox import Mailbox
+from gateway.mailbox.reading.invitations import MAX_INVITATION_BYTES, superseding
 from gateway.mailbox.reading.message import Message, open_message
 from gateway.mailbox.writing import addressing, sources
 from gateway.mailbox.writing.author import Author
-from gateway.mailbox.writing.files import Allowance, Files, gather
+from gateway.mailbox.writing.files import Allowance, Files, gather, quoted_pictures
 from gateway.mailbox.writing.request import Addresses, Request
 from gateway.monitoring.audit import Record
 from gateway.workers import jobs
 
-_MAX_INVITATION = 1024 * 1024
+_MAX_SUBJECT_SHOWN = 300
 
 
 @dataclass(slots=True)
 class Plan:
     outgoing: OutgoingHeaders
-    draft: Message | None
-    original: Message | None
+    draft: Message | None = None
+    original: Message | None = None
+    foreign_draft: bool = False
+    """The draft is from an address that this login may not write from, and the call named no other."""
     rsvp_sentence: str = ""
     calendar_reply: str = ""
     warnings: list[str] = field(default_factory=list)
+    derived: dict[str, str] = field(default_factory=dict)
+    """The `subject` and `from` that the gateway chose, for the result: the caller cannot know them."""
 
 
 async def plan(mailbox: Mailbox, author: Author, request: Request, record: Record) -> Plan:
     """Load the draft and the original that the request names, and work out the headers."""
-    sender = author.login.require_sender()
-    own = author.addresses
+    sender = author.sender(request.sender)
     record.uids = [uid for uid in (request.draft_uid, request.original_uid) if uid]
+    draft = original = None
     if request.draft_uid:
         draft = await sources.open_draft(mailbox, request.draft_uid, request.uidvalidity)
-        planned = Plan(addressing.over_draft(request, sender, draft.headers), draft, None)
-    else:
-        planned = Plan(addressing.as_given(request, sender), None, None)
     if request.original_uid:
         uidvalidity = None if request.draft_uid else request.uidvalidity
-        original = planned.original = await open_message(mailbox, request.folder, request.original_uid, uidvalidity)
-        if request.forward:
-            planned.outgoing = addressing.as_forward(planned.outgoing, original.headers)
-        else:
-            await _plan_reply(mailbox, request, planned, original, own)
-    planned.outgoing = addressing.without_repeats(planned.outgoing)
+        original = await open_message(mailbox, request.folder, request.original_uid, uidvalidity)
+    planned = Plan(addressing.as_given(request, sender), draft, original)
+    size = sum(len(message.prefix[: header_end(message.prefix)]) for message in (draft, original) if message)
+    await paced(size, _choose_sender, planned, author, request)  # a sender can make headers slow to decode
+    if original and request.rsvp:
+        rsvp = await _answer_invitation(mailbox, original, request.rsvp, (planned.outgoing.sender, *author.addresses))
+        planned.rsvp_sentence, planned.calendar_reply = rsvp.sentence, rsvp.calendar
+        given = planned.outgoing
+        planned.outgoing = replace(given, to=(rsvp.organizer, *given.to), subject=given.subject or rsvp.subject)
+    await paced(size, _address, planned, author, request)
     return planned
+
+
+def _choose_sender(planned: Plan, author: Author, request: Request) -> None:
+    """Without `from`, a draft keeps its sender, and a reply comes from the address that was written to."""
+    if request.sender:
+        return
+    sender = None
+    if planned.draft:
+        sender = addressing.sender_of_draft(planned.draft.headers, author)
+        planned.foreign_draft = sender is None
+    elif planned.original and request.in_reply_to:
+        sender = replies.addressee(planned.original.headers, author.senders)
+    if sender and sender != planned.outgoing.sender:
+        planned.outgoing = replace(planned.outgoing, sender=sender)
+        planned.derived["from"] = sender.bare
+
+
+def _address(planned: Plan, author: Author, request: Request) -> None:
+    """Fill in the recipients, the subject and the thread from the draft and the original."""
+    outgoing = planned.outgoing
+    if planned.draft:
+        outgoing = addressing.over_draft(request, outgoing.sender, planned.draft.headers)
+    if planned.original:
+        original = planned.original.headers
+        if request.forward:
+            outgoing = addressing.as_forward(outgoing, original)
+        else:
+            outgoing, planned.warnings = addressing.as_reply(outgoing, original, author, reply_all=request.reply_all)
+            if not replies.is_addressed_to(original, outgoing.sender):
+                planned.derived["from"] = outgoing.sender.bare
+        planned.derived["subject"] = outgoing.subject[:_MAX_SUBJECT_SHOWN]
+    planned.outgoing = addressing.without_repeats(outgoing)
 
 
 async def compose(mailbox: Mailbox, author: Author, request: Request, planned: Plan, files: Files) -> Content:
@@ -71,9 +111,16 @@ async def compose(mailbox: Mailbox, author: Author, request: Request, planned: P
     saved = await sources.text_and_html(mailbox, draft, whole=True) if draft else None
     forwarded = original if request.forward else None
     attachments = await gather(mailbox, request, files, draft, saved.html if saved else "", forwarded, allowance)
-    quoted = None
+    quoted, pictures = None, []
     if original and (request.forward or (request.quote and not request.rsvp)):
         quoted = Original(original.prefix, await sources.text_and_html(mailbox, original, whole=bool(request.forward)))
+        if request.in_reply_to and request.format != "text":
+            pictures = await quoted_pictures(mailbox, original, quoted.body.html, allowance)
+    planned.warnings += [
+        f"{file_name(file.name)} goes as {BINARY}, not {file.unsafe_type}, so that no mail program opens it unasked."
+        for file in attachments
+        if file.unsafe_type
+    ]
     only_rsvp = request.rsvp and not request.body
     order = Order(
         written=planned.rsvp_sentence if only_rsvp else request.body,
@@ -84,6 +131,7 @@ async def compose(mailbox: Mailbox, author: Author, request: Request, planned: P
         original=quoted,
         draft=saved,
         files=attachments,
+        quoted_pictures=pictures,
         calendar_reply=planned.calendar_reply,
     )
     return await mailbox.parser.compose(order)
@@ -110,23 +158,16 @@ async def question(mailbox: Mailbox, planned: Plan, content: Content) -> str:
     return await asyncio.to_thread(preview.question, planned.outgoing, shown.text, shown.files, hidden)
 
 
-async def _plan_reply(mailbox: Mailbox, request: Request, planned: Plan, original: Message, own: Addresses) -> None:
-    outgoing, headers = planned.outgoing, original.headers
-    if request.rsvp:
-        rsvp = await _answer_invitation(mailbox, original, request.rsvp, own)
-        planned.rsvp_sentence, planned.calendar_reply = rsvp.sentence, rsvp.calendar
-        outgoing = replace(outgoing, to=(rsvp.organizer, *outgoing.to), subject=outgoing.subject or rsvp.subject)
-    if not outgoing.to and replies.is_redirected(headers, own):
-        planned.warnings.append("The reply goes to the original's Reply-To address, which is not its sender's.")
-    planned.outgoing = addressing.as_reply(outgoing, headers, own, reply_all=request.reply_all)
-
-
 async def _answer_invitation(mailbox: Mailbox, original: Message, answer: str, own: Addresses) -> Rsvp:
     part = calendar_part(original.root)
     rsvp: Rsvp | str = "This message holds no invitation that can be answered."
-    if part and part.size <= _MAX_INVITATION:
+    if part and part.size <= MAX_INVITATION_BYTES:
         [invitation] = await sources.attachments_of(mailbox, original, [part])
         rsvp = await mailbox.parser.run(jobs.rsvp, invitation.data, part.charset, answer, own)
     if isinstance(rsvp, str):
         raise GatewayError(Code.INVALID_ARGUMENT, f"{rsvp} Reply without `rsvp`.")
+    if newer := await superseding(mailbox, original):
+        advice = "Tell the person." if newer.cancelled else "Read that one, and answer it."
+        message = f"Nothing was answered. {newer.sentence} in the folder below. {advice}"
+        raise GatewayError(Code.INVALID_ARGUMENT, message, quoted=newer.folder, redact=False)
     return rsvp

@@ -46,11 +46,12 @@ def _plain_is_text(form: Any) -> Any:
 
 _Typed = Annotated[list[str], Field(max_length=_MAX_ADDRESSES), BeforeValidator(as_list)]
 Addresses = Annotated[tuple[Address, ...], ValidateAs(cast(type[list[str]], _Typed), _addresses)]
+Sender = Annotated[Address, ValidateAs(str, parse_address)]
 Index = Annotated[int, Field(ge=0)]
 
 
 class FileRequest(Arguments):
-    """One attachment: a part of other mail, text, base64, or a file in the workspace."""
+    """One attachment: other mail or a part of it, text, base64, or a file in the workspace."""
 
     uid: Uid | None = None
     index: Index | None = None
@@ -66,9 +67,11 @@ class FileRequest(Arguments):
     def _has_one_source(self) -> Self:
         given = self.model_fields_set
         if len(given & {"uid", "text", "base64", "path"}) != 1:
-            raise ValueError("give {uid, index}, {name, text}, {name, base64} or, in a workspace, {path}")
-        if ("uid" in given) != ("index" in given) or (given & {"folder", "uidvalidity"} and "uid" not in given):
-            raise ValueError("`uid` needs `index`, and `index`, `folder` and `uidvalidity` need `uid`")
+            raise ValueError(
+                "give {uid, index}, {uid} for a whole message, {name, text}, {name, base64} or, in a workspace, {path}"
+            )
+        if given & {"index", "folder", "uidvalidity"} and "uid" not in given:
+            raise ValueError("`index`, `folder` and `uidvalidity` need `uid`")
         if given & {"text", "base64"} and not (self.name or "").strip():
             raise ValueError("give the file a `name`")
         return self
@@ -79,10 +82,11 @@ class Request(Arguments):
     cc: Addresses | None = None
     bcc: Addresses | None = None
     reply_to: Addresses | None = None
+    sender: Sender | None = Field(None, alias="from")
     subject: Line | None = None
     body: Annotated[str, Field(max_length=_MAX_BODY)] | None = None
     format: Annotated[Literal["markdown", "text", "html"], BeforeValidator(_plain_is_text), AnyCase] = "markdown"
-    folder: Line = Field("", description="Of in_reply_to or forward")
+    folder: Line = Field("", description="Of in_reply_to or forward, as its row says")
     in_reply_to: Uid | None = Field(None, description="UID to answer; sets to, subject and thread")
     reply_all: bool = False
     quote: bool = True
@@ -130,7 +134,9 @@ class Request(Arguments):
 
     @property
     def changes_headers(self) -> bool:
-        return any(given is not None for given in (self.to, self.cc, self.bcc, self.reply_to, self.subject))
+        return any(
+            given is not None for given in (self.sender, self.to, self.cc, self.bcc, self.reply_to, self.subject)
+        )
 
 
 def fingerprint(request: Request, sender: Address, files: Sequence[Attachment | FileRequest]) -> str:

@@ -1,9 +1,8 @@
 """The messages that an outgoing one draws on: the original that it answers or forwards, and its saved draft."""
 
+import re
 from collections.abc import Sequence
 
-from gateway.accounts.login import address_of
-from gateway.address import Address
 from gateway.content.compose.mime import Attachment, Body
 from gateway.content.headers import MAX_HEADER_BYTES, header_end
 from gateway.content.parts import Part
@@ -13,11 +12,12 @@ from gateway.mailbox.reading.bodies import bodies, html_bodies
 from gateway.mailbox.reading.message import Message, Want, load_parts, open_message, part_bytes, raw_message
 
 _MAX_CHARACTERS = 2_000_000
+_BCC_FIELD = re.compile(rb"^Bcc[ \t]*:.*\n(?:[ \t].*\n)*", re.IGNORECASE | re.MULTILINE)
 _CONTENT_FIELDS = ("Content-Type", "Content-Transfer-Encoding", "Content-Disposition", "Content-Language")
 
 
 async def open_draft(mailbox: Mailbox, uid: int, uidvalidity: int | None) -> Message:
-    """By role, never by name: a folder that is merely called "drafts" is not where the person's drafts are."""
+    """Load a draft from the folder with the role of Drafts, which one that is merely called so does not have."""
     folder = (await mailbox.folders()).roles.get("drafts")
     draft = folder and await open_message(mailbox, folder.name, uid, uidvalidity)
     if not draft or "\\DELETED" in draft.flags:
@@ -25,13 +25,8 @@ async def open_draft(mailbox: Mailbox, uid: int, uidvalidity: int | None) -> Mes
     return draft
 
 
-def is_from(draft: Message, sender: Address) -> bool:
-    named = (address_of(written) for _, written in draft.headers.people("From"))
-    return all(address is not None and address.key == sender.key for address in named)
-
-
 async def text_and_html(mailbox: Mailbox, message: Message, *, whole: bool) -> Body:
-    """A body that is too long is an error where it is needed `whole`, and is otherwise cut."""
+    """Both forms of a message's body. One that is too long is cut, or is an error where it is needed `whole`."""
     [text] = await bodies(mailbox, [message], _MAX_CHARACTERS, "exact text")
     [html] = await html_bodies(mailbox, [message], _MAX_CHARACTERS, "exact source")
     if not (message.root.truncated or any(body.cut or len(body.text) >= _MAX_CHARACTERS for body in (text, html))):
@@ -49,6 +44,14 @@ async def attachments_of(mailbox: Mailbox, message: Message, parts: Sequence[Par
         )
         for part in parts
     ]
+
+
+async def as_attachment(mailbox: Mailbox, message: Message) -> Attachment:
+    """A whole message as a file. A copy from Sent or Drafts loses its Bcc, which no recipient may see."""
+    raw = await raw_message(mailbox, message)
+    end = header_end(raw) or len(raw)
+    data = b"".join([_BCC_FIELD.sub(b"", raw[:end]), memoryview(raw)[end:]])
+    return Attachment(f"{message.headers.text('Subject')[:100] or 'message'}.eml", "message/rfc822", data)
 
 
 def content_id_of(part: Part) -> str:
