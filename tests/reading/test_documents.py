@@ -77,7 +77,7 @@ def test_docx_keeps_what_a_person_sees_in_order():
     )
     result = read(document)
     assert result.text == "Header: Top\nBefore\nTea\t4\nAdded[^2]\nBoxed\nControl\n[Footnotes]\n[^2] Small print"
-    assert result.notes == ["Hidden text was dropped."]
+    assert result.notes == ["4 characters of hidden text were dropped."]
 
 
 def test_docx_clauses_are_numbered():

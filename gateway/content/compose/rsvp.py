@@ -50,7 +50,7 @@ def answer_invitation(invitation: str, answer: str, own: Sequence[Address]) -> R
         organizer,
         f"{label}: {event.text('SUMMARY')[:500] or 'invitation'}",
         f"{own[0].name or me.bare} {verb} this invitation.",
-        Contentlines(map(Contentline, lines)).to_ical().decode(),  # type: ignore[no-untyped-call]
+        Contentlines(map(Contentline, lines)).to_ical().decode(),
     )
 
 

@@ -1,13 +1,20 @@
-"""A cell's value as an Excel sheet shows it. Dates are always ISO 8601, since 01/02/03 can be read three ways."""
+"""Shows a cell's value as Excel does. Dates are always ISO 8601, since 01/02/03 can be read three ways."""
 
+import math
 import re
+from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from decimal import ROUND_HALF_UP, Context, Decimal
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
+from openpyxl.styles.numbers import BUILTIN_FORMATS, is_date_format, is_timedelta_format
+from openpyxl.utils.datetime import WINDOWS_EPOCH, from_excel
+
 _TOKEN = re.compile(r'"([^"]*)"|\\(.)|\[\$([^\]-]*)[^\]]*\]|\[[^\]]*\]|[_*].|([#0?][#0?,.]*|\.[#0?]+)|(.)')
-_ROUNDING = Context(prec=400, rounding=ROUND_HALF_UP)
+_ROUNDING = Context(prec=600, rounding=ROUND_HALF_UP)
+_EAST_ASIAN_DATES = frozenset({*range(27, 37), *range(50, 59)})
+_LAST_DAY = 2_900_000  # near the year 9999
 
 
 class _Pattern(NamedTuple):
@@ -23,7 +30,7 @@ def show(value: object, number_format: str = "General") -> str:
     if isinstance(value, bool):
         return "TRUE" if value else "FALSE"
     if isinstance(value, int | float):
-        return _number(value, number_format)
+        return formatter(number_format)(value)
     if isinstance(value, datetime):
         value = (value + timedelta(milliseconds=500)).replace(microsecond=0)
         return value.date().isoformat() if value.time() == time() else value.isoformat(" ")
@@ -35,24 +42,52 @@ def show(value: object, number_format: str = "General") -> str:
     return value.isoformat() if isinstance(value, date) else str(value)
 
 
-def _number(value: float, number_format: str) -> str:
-    sections = number_format[:255].split(";")
-    own_sign = value < 0 and len(sections) > 1 and any(mark in sections[1] for mark in "-(")
-    pattern = _pattern(sections[1 if own_sign else 0])
-    plain = f"{value:.15g}"
-    if pattern is None or not Decimal(plain).is_finite():
-        return plain
-    whole, _, fraction = pattern.digits.partition(".")
-    places = len(fraction)
-    number = Decimal(plain).copy_abs() * (100 if pattern.percent else 1)
-    number = number.quantize(Decimal(1).scaleb(-places), context=_ROUNDING)
-    head, _, tail = f"{number:{',' if ',' in whole else ''}f}".partition(".")
-    tail = tail.rstrip("0").ljust(fraction.count("0"), "0")
-    text = head.zfill(whole.count("0")) + (f".{tail}" if tail else "")
-    return ("-" if value < 0 and not own_sign else "") + (pattern.before + text + pattern.after).strip()
-
-
 @lru_cache(maxsize=256)
+def formatter(number_format: str, epoch: datetime = WINDOWS_EPOCH) -> Callable[[float], str]:
+    """What shows a stored number in this format. Excel stores a date or a time as days since the workbook's epoch."""
+    number_format = number_format[:255]
+    if is_date_format(number_format):
+        return partial(_date, epoch, is_timedelta_format(number_format))
+    first, *others = number_format.split(";")
+    positive = _writer(_pattern(first), "")
+    own_sign = others and any(mark in others[0] for mark in "-(")
+    negative = _writer(_pattern(others[0]), "") if own_sign else _writer(_pattern(first), "-")
+    return lambda value: negative(value) if value < 0 else positive(value)
+
+
+def built_in_format(number: int) -> str:
+    return "yyyy-mm-dd" if number in _EAST_ASIAN_DATES else str(BUILTIN_FORMATS.get(number, "General"))
+
+
+def _date(epoch: datetime, is_duration: bool, days: float) -> str:
+    if not 0 <= (abs(days) if is_duration else days) < _LAST_DAY:
+        return _plain(days)
+    return show(from_excel(days, epoch, is_duration))
+
+
+def _plain(value: float) -> str:
+    return f"{value:.15g}"
+
+
+def _writer(pattern: _Pattern | None, sign: str) -> Callable[[float], str]:
+    if pattern is None:
+        return _plain
+    whole, _, fraction = pattern.digits.partition(".")
+    step, scale = Decimal(1).scaleb(-len(fraction)), 100 if pattern.percent else 1
+    grouping, least_whole, least_fraction = ",f" if "," in whole else "f", whole.count("0"), fraction.count("0")
+    before, after = sign + pattern.before.lstrip(), pattern.after.rstrip()
+
+    def write(value: float) -> str:
+        if not math.isfinite(value):
+            return _plain(value)
+        rounded = _ROUNDING.quantize(Decimal(f"{abs(value):.15g}") * scale, step)
+        head, _, tail = format(rounded, grouping).partition(".")
+        tail = tail.rstrip("0").ljust(least_fraction, "0")
+        return f"{before}{head.zfill(least_whole)}{'.' if tail else ''}{tail}{after}"
+
+    return write
+
+
 def _pattern(section: str) -> _Pattern | None:
     """None for General, and for fractions, exponents, scaling and masks: the plain number says those as well."""
     around, digits, percent = ["", ""], "", False

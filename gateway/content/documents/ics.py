@@ -89,7 +89,7 @@ def _describe(calendar: Calendar, event: Component) -> Event:
     start, end = calendar.time(event.first("DTSTART")), calendar.time(event.first("DTEND"))
     if not end and event.all("DURATION"):
         with suppress(ValueError, OverflowError):
-            duration = vDuration.from_ical(event.text("DURATION"))  # type: ignore[no-untyped-call]
+            duration = vDuration.from_ical(event.text("DURATION"))
             end = calendar.time(event.first("DTSTART"), plus=duration)
     all_day = isinstance(start, date) and not isinstance(start, datetime)
     if start and all_day and end and not isinstance(end, datetime):

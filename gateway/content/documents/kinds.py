@@ -1,4 +1,4 @@
-"""What a file is, by its content first and its label second."""
+"""Tells what kind a file is, by its content first and its label second."""
 
 import io
 import re
@@ -8,27 +8,35 @@ from pathlib import PurePosixPath
 from gateway.content.documents.output import File
 from gateway.content.parts import Part
 
-_PICTURE = re.compile(rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*|BM....\0{4}|....ftypavif", re.S)
+_PICTURE = re.compile(
+    rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*|BM....\0{4}|"
+    rb"....ftyp(?:avif|hei[cxms]|hevc|mif1|msf1)",
+    re.DOTALL,
+)
 _SIGNATURES = {b"\x78\x9f\x3e\x22": "winmail", b"{\\rtf": "rtf"}
 _COMPOUND_FILE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
 _BARE_WORKBOOK = (b"\x09\x00\x04\x00", b"\x09\x02\x06\x00", b"\x09\x04\x06\x00", b"\x09\x08")  # as old exporters write
 _SIGNED_DATA = b"\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x07\x02"
 _COMPOUND_STREAMS = {
-    "__properties_version1.0": "",  # an Outlook item, a document or slides may embed a workbook
+    "__properties_version1.0": "msg",
     "EncryptedPackage": "locked",
-    "WordDocument": "",
-    "PowerPoint Document": "",
+    "WordDocument": "binary_office",
+    "PowerPoint Document": "binary_office",
     "Workbook": "xls",
     "Book": "xls",
 }
-_OPEN_DOCUMENTS = {b"text": "opendocument", b"presentation": "opendocument", b"spreadsheet": "ods"}
-_OFFICE_PARTS = {
-    r"word/document\d*\.xml": "word",
-    r"ppt/presentation\.xml": "slides",
-    r"xl/workbook\.xml": "xlsx",
-    r"xl/workbook\.bin": "xlsb",
+_OPEN_DOCUMENT = re.compile(rb"application/vnd\.(?:oasis\.opendocument|sun\.xml)\.|urn:oasis:names:tc:opendocument")
+_PROLOGUE = rb"(?:\s|<\?[^>]*+>|<!--.*?-->)*+"
+_MAIN_PART = re.compile(rb"<(?:\w+:)?(document|presentation|workbook)\b")
+_MAIN_PARTS = {b"document": "word", b"presentation": "slides", b"workbook": "xlsx"}
+_SINGLE_XML = {
+    "xml_sheet": re.compile(_PROLOGUE + rb"<(?:\w+:)?Workbook\b[^>]*office:spreadsheet", re.DOTALL),
+    "word": re.compile(_PROLOGUE + rb"<\w+:wordDocument\b", re.DOTALL),
+    "opendocument": re.compile(_PROLOGUE + rb"<office:document\s", re.DOTALL),
 }
-_HTML = re.compile(rb"(?:\s|<\?xml[^>]*>)*+<(?:!doctype html|html|head|body|table|meta|div)\b", re.IGNORECASE)
+_HTML = re.compile(_PROLOGUE + rb"<(?:!doctype html|html|head|body|table|meta|div)\b", re.IGNORECASE | re.DOTALL)
+_HTML_TAG = re.compile(rb"<(?:html|table|tr|style|p|div)[\s>]", re.IGNORECASE)
+_MHTML = re.compile(rb"\s*MIME-Version:(?:(?!\n(?:From|Subject|Date):|\n\r?\n).)*+\n\r?\n", re.IGNORECASE | re.DOTALL)
 _MAIL = re.compile(rb"(?:Return-Path|Received|Delivered-To|MIME-Version|Message-ID|From|Date|Subject):", re.IGNORECASE)
 _MAIL_FIELD = re.compile(rb"^(?:From|Date|Message-ID|MIME-Version|Received):", re.IGNORECASE | re.MULTILINE)
 _CONTROL = re.compile(rb"[\0-\x08\x0e-\x19\x1c-\x1f]")
@@ -70,8 +78,7 @@ def kind_of(file: File) -> str:
     if data.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         return _zip_kind(data)
     if data.startswith(_COMPOUND_FILE):
-        names = _COMPOUND_STREAMS.items()
-        return next((kind for name, kind in names if f"{name}\0".encode("utf-16-le") in data), "")
+        return _compound_kind(data)
     if data.startswith(_BARE_WORKBOOK):
         return "xls"
     if data.startswith(b"\x30") and _SIGNED_DATA in data[:20]:
@@ -81,18 +88,34 @@ def kind_of(file: File) -> str:
     return next((kind for start, kind in _SIGNATURES.items() if data.startswith(start)), "") or _text_kind(file)
 
 
+def _compound_kind(data: bytes) -> str:
+    """By the streams at its top, since a workbook may embed a document and a document a workbook."""
+    import olefile
+
+    compound = olefile.OleFileIO(io.BytesIO(data))
+    return next((kind for name, kind in _COMPOUND_STREAMS.items() if compound.exists(name)), "")
+
+
 def _zip_kind(data: bytes) -> str:
+    """By the start of its main part, whatever that is called."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        names = archive.namelist()
-        if "mimetype" in names and "content.xml" in names:
-            with archive.open("mimetype") as declared:
-                subtype = declared.read(100).strip().rpartition(b".")[2].removesuffix(b"-template")
-            return _OPEN_DOCUMENTS.get(subtype, "archive")
-    if "[Content_Types].xml" in names:
-        for pattern, kind in _OFFICE_PARTS.items():
-            if any(re.fullmatch(pattern, name, re.IGNORECASE) for name in names):
-                return kind
-    return "archive"
+        entries = {entry.filename.replace("\\", "/").lstrip("/").lower(): entry for entry in archive.infolist()}
+
+        def start(name: str) -> bytes:
+            if name not in entries or entries[name].flag_bits & 1:  # missing, or encrypted
+                return b""
+            with archive.open(entries[name]) as part:
+                return part.read(8192)
+
+        if "content.xml" in entries and _OPEN_DOCUMENT.search(start("mimetype") + start("content.xml")):
+            return "opendocument"
+        link = re.search(rb"<[^<>]*/officeDocument[\"'][^<>]*>", start("_rels/.rels"))
+        target = link and re.search(rb"Target=[\"'][./\\]*([^\"']*)", link[0])
+        main = target[1].decode(errors="replace").replace("\\", "/").lower() if target else "xl/workbook.xml"
+        if main.endswith(".bin") and main in entries:
+            return "xlsb"
+        root = _MAIN_PART.search(start(main).replace(b"\0", b""))
+    return _MAIN_PARTS[root[1]] if root else "archive"
 
 
 def _text_kind(file: File) -> str:
@@ -103,13 +126,19 @@ def _text_kind(file: File) -> str:
         start = start.replace(b"\0", b"")
     if start.lstrip()[:15].upper() == b"BEGIN:VCALENDAR":
         return "ics"
+    if kind := next((kind for kind, pattern in _SINGLE_XML.items() if pattern.match(start)), ""):
+        return kind
+    if _MHTML.match(start) and suffix != ".eml" and not file.content_type.startswith("message/"):
+        return "mhtml"
     if file.content_type in ("message/rfc822", "message/global") or suffix in (".eml", ".mht", ".mhtml"):
         return "eml"
     if file.content_type in ("text/html", "application/xhtml+xml") or suffix in (".html", ".htm"):
         return "webpage"
+    if suffix in (".xls", ".doc") and start.lstrip().startswith(b"<") and _HTML_TAG.search(start):
+        return "webpage"  # many systems export a web page under such a name
     if file.content_type.startswith("text/") or suffix in (".txt", ".csv", ".tsv"):
         return "text"
-    if _HTML.match(start):  # many systems export a web page and call it .xls or .doc
+    if _HTML.match(start):
         return "webpage"
     if _MAIL.match(start) and len(_MAIL_FIELD.findall(start)) > 1:
         return "eml"

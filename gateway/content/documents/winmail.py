@@ -1,6 +1,8 @@
 """winmail.dat (TNEF), in which Outlook wraps a message's body and attachments."""
 
 import mimetypes
+from collections.abc import Callable, Iterator
+from pathlib import PurePosixPath
 from typing import Any
 
 from tnefparse import TNEF
@@ -19,24 +21,46 @@ def read(file: File) -> Output:
 
 def contents(data: bytes) -> Contents:
     message = TNEF(data, do_checksum=False)
-    files = []
-    for attachment in message.attachments:
-        name = _name(attachment, message.codepage)
-        files.append(File(attachment.data, name, mimetypes.guess_type(name)[0] or "application/octet-stream"))
-    if message.htmlbody:
-        page = html_to_text(_text(message.htmlbody, message.codepage))
-        return Contents(Body(page.text, page.hidden, page.cut), files)
-    text = _text(message.body, message.codepage) if message.body else rtf.text_of(message.rtfbody or b"")
-    return Contents(Body(text.strip()), files)
+
+    def text(value: str | bytes | None) -> str:
+        return decode(value.rstrip(b"\0"), message.codepage) if isinstance(value, bytes) else (value or "").strip("\0")
+
+    names = [text(name) or "unnamed" for name in _names(message)]
+    files = [
+        File(item.data, name, content_type_of(name)) for item, name in zip(message.attachments, names, strict=True)
+    ]
+    return Contents(shown_body(text(message.htmlbody), lambda: message.rtfbody, text(message.body)), files)
 
 
-def _name(attachment: Any, codepage: str | None) -> str:
+def shown_body(html: str, rich_text: Callable[[], bytes | None], plain: str) -> Body:
+    """The form of a body that Outlook shows: HTML, or else RTF, or else plain text."""
+    if html:
+        page = html_to_text(html)
+        return Body(page.text, page.hidden, page.cut)
     try:
-        name = attachment.long_filename()
-    except UnicodeDecodeError:  # the library takes a short name for UTF-8
-        name = attachment._name
-    return _text(name, codepage) or "unnamed"
+        source = rich_text()
+    except Exception:  # compressed-rtf raises nothing narrower
+        if not plain:
+            raise
+        source = None
+    return rtf.body_of(source) if source else Body(plain.replace("\r\n", "\n").strip())
 
 
-def _text(value: str | bytes, codepage: str | None) -> str:
-    return value.strip("\0") if isinstance(value, str) else decode(value.rstrip(b"\0"), codepage)
+def content_type_of(name: str) -> str:
+    """By Python's own table. `guess_type` would read the machine's, which a worker may not open."""
+    return mimetypes.types_map.get(PurePosixPath(name.lower()).suffix, "application/octet-stream")
+
+
+def _names(message: Any) -> Iterator[str | bytes]:
+    """Each attachment's name. tnefparse takes a short name for UTF-8, so that one is read from its attribute."""
+    titles: list[bytes] = []
+    for attribute in message.objects:
+        if attribute.name == TNEF.ATTATTACHRENDDATA:
+            titles.append(b"")
+        elif attribute.name == TNEF.ATTATTACHTITLE and titles:
+            titles[-1] = attribute.data
+    for attachment, title in zip(message.attachments, titles, strict=True):
+        try:
+            yield attachment.long_filename()
+        except UnicodeDecodeError:
+            yield title

@@ -1,19 +1,19 @@
-"""DOCX. The XML is walked directly: python-docx's paragraphs leave out text boxes, insertions and content controls.
+"""DOCX, and Word 2003's XML.
 
-Tags are matched by local name, so that the strict and the transitional namespaces both read.
+The XML is walked directly, since python-docx's paragraphs leave out text boxes, insertions and content controls.
 """
 
-import io
 from collections.abc import Iterator
-from typing import Any
+from contextlib import suppress
 
-from docx.opc.packuri import PACKAGE_URI, PackURI
-from docx.opc.phys_pkg import PhysPkgReader
-from docx.oxml.parser import parse_xml
-
-from gateway.content.documents.archive import open_package
-from gateway.content.documents.output import File, Note, Output, Section, table_row
-from gateway.content.documents.word_numbering import Numbering, attribute, value_of
+from gateway.content.documents.drawing import ON_ANYTHING, Drawing, Theme
+from gateway.content.documents.equations import equation
+from gateway.content.documents.markup import Element, attribute, child, is_on, name_of, number, parse, value_of
+from gateway.content.documents.output import File, Output, Section, table_row
+from gateway.content.documents.package import MAX_XML_MB, Package, Part
+from gateway.content.documents.runs import PLAIN, TICKED, UNTICKED, Look, Run, Writer, apart, labelled, with_target
+from gateway.content.documents.word_looks import Looks, Place, Settings
+from gateway.content.documents.word_numbering import Numbering
 
 # Deleted text, the source of a move, the second copy of a drawing, and formatting.
 _SKIPPED = frozenset({"del", "moveFrom", "Fallback", "pPr", "rPr", "sdtPr", "tblPr", "tcPr", "sectPr"})
@@ -23,96 +23,151 @@ _NOTES = {"footnotes": "[^{}]", "endnotes": "[^e{}]", "comments": "[^c{}]"}
 
 
 def read(file: File) -> Output:
-    open_package(file.data, max_xml_mb=40)
-    package: Any = PhysPkgReader(io.BytesIO(file.data))  # type: ignore[no-untyped-call]
-    main = _parts(package, PACKAGE_URI, "officeDocument")[0]
+    writer = Writer()
+    yield from writer.reporting((_packaged if file.data.startswith(b"PK") else _single_xml)(file.data, writer))
 
-    def load(kind: str) -> list[tuple[PackURI, Any]]:
-        return [(uri, parse_xml(package.blob_for(uri))) for uri in _parts(package, main, kind)]
 
-    numbering = Numbering([xml for kind in ("numbering", "styles") for _, xml in load(kind)])
+def _packaged(data: bytes, writer: Writer) -> Output:
+    main = Package(data, max_xml_mb=MAX_XML_MB).main()
+    styles, theme = main.first("styles"), Theme(main.first("theme"))
+    looks = Looks(main.xml, styles.xml if styles else None, theme)
+    numbering = Numbering([part.xml for part in main.all("numbering") + main.all("styles")])
 
-    def walker(uri: PackURI) -> _Walker:
-        links = {link.get("Id"): link.get("Target") for link in _relationships(package, uri, "hyperlink")}
-        return _Walker(links, numbering)
+    def walker(part: Part) -> _Walker:
+        return _Walker(writer, looks, numbering, part, Drawing(part, writer, theme))
 
-    def margins(kind: str) -> Output:
-        lines = dict.fromkeys(line for uri, xml in load(kind) for line in walker(uri).blocks(xml))
-        yield from (f"{kind.capitalize()}: {line}" for line in lines)
+    def margins(kind: str) -> Iterator[str]:
+        lines = (line for part in main.all(kind) for line in walker(part).pages(part.xml, Place(looks.paper)))
+        return labelled(kind.capitalize(), lines)
 
+    behind_all = (looks.backdrops(part.xml, page_sized=True) for part in main.all("header") + main.all("footer"))
+    page = Place(looks.paper.union(*behind_all))
     yield from margins("header")
-    body, document = walker(main), parse_xml(package.blob_for(main))
-    if any(_is_hidden(flag.getparent().getparent()) for flag in document.iterfind(".//{*}r/{*}rPr/{*}vanish")):
-        yield Note("Hidden text was dropped.", is_gap=False)
-    yield from body.blocks(document)
-    for uri in _parts(package, main, "aFChunk"):  # report generators embed a web page, and leave converting it to Word
-        yield File(package.blob_for(uri), uri.filename)
+    for body in main.xml.iterchildren("{*}body"):
+        yield from walker(main).pages(body, page)
+    for part in main.all("aFChunk"):  # report generators embed a web page, and leave converting it to Word
+        yield File(part.data(), part.path)
     yield from margins("footer")
     for kind, mark in _NOTES.items():
-        for uri, xml in load(kind):
-            notes = [(note, " ".join(walker(uri).blocks(note))) for note in xml]
+        for part in main.all(kind):
+            notes = [(note, " ".join(walker(part).blocks(note, page))) for note in part.xml]
             if any(text for _, text in notes):
                 yield Section(kind.capitalize())
                 yield from (f"{mark.format(attribute(note, 'id'))} {text}" for note, text in notes if text)
 
 
-def _relationships(package: Any, source: PackURI, kind: str) -> list[Any]:
-    xml = package.rels_xml_for(source)
-    return [link for link in parse_xml(xml) if link.get("Type", "").endswith(f"/{kind}")] if xml else []
+def _single_xml(data: bytes, writer: Writer) -> Output:
+    document = parse(data)
+    looks = Looks(document, child(document, "styles"), Theme(None))
+    walker, page = _Walker(writer, looks, Numbering([])), Place(looks.paper)
 
+    def margins(label: str, tag: str) -> Iterator[str]:
+        return labelled(label, (line for area in document.iter(tag) for line in walker.pages(area, page)))
 
-def _parts(package: Any, source: PackURI, kind: str) -> list[PackURI]:
-    return [PackURI.from_rel_ref(source.baseURI, link.get("Target")) for link in _relationships(package, source, kind)]
+    yield from margins("Header", "{*}hdr")
+    for body in document.iterchildren("{*}body"):
+        yield from walker.pages(body, page)
+    yield from margins("Footer", "{*}ftr")
 
 
 class _Walker:
-    def __init__(self, links: dict[str, str], numbering: Numbering) -> None:
-        self._links = links
-        self._numbering = numbering
+    """Gives one string for each paragraph and table row."""
 
-    def blocks(self, parent: Any) -> Iterator[str]:
-        """One string for each paragraph and table row."""
-        for element in parent:
-            name = _name(element)
+    def __init__(
+        self,
+        writer: Writer,
+        looks: Looks,
+        numbering: Numbering,
+        part: Part | None = None,
+        drawing: Drawing | None = None,
+    ) -> None:
+        self._writer = writer
+        self._looks = looks
+        self._numbering = numbering
+        self._links = part.links if part else {}
+        self._drawing = drawing
+
+    def pages(self, body: Element, place: Place) -> Iterator[str]:
+        """Like `blocks`, with the floating shapes of each page behind its text."""
+        page: list[Element] = []
+        for block in body:
+            page.append(block)
+            if block.getnext() is None or any(attribute(mark, "type") == "page" for mark in block.iter("{*}br")):
+                # The block that holds a page break lies on both pages.
+                before = [] if page[0].getprevious() is None else [page[0].getprevious()]
+                grounds = place.grounds.union(*map(self._looks.backdrops, before + page))
+                yield from self.blocks(page, place._replace(grounds=grounds))
+                page = []
+
+    def blocks(self, elements: Element, place: Place) -> Iterator[str]:
+        for element in elements:
+            name = name_of(element)
             if name == "p":
-                if text := self._inline(element).strip():
+                if text := self._writer.text(self._runs(element, *self._looks.paragraph(element, place))).strip():
                     yield self._numbering.label(element) + text
+            elif name == "tbl":
+                yield from self.blocks(element, self._looks.table(element, place))
             elif name == "tr":
-                if element.find("{*}trPr/{*}del") is None and (row := table_row(self._cells(element))):
+                deleted = child(element, "trPr/del") is not None
+                if not deleted and (row := table_row(self._cells(element, self._looks.row(element, place)))):
                     yield row
             elif name not in _SKIPPED:
-                yield from self.blocks(element)
+                yield from self.blocks(element, place)
 
-    def _cells(self, row: Any) -> Iterator[str]:
+    def _cells(self, row: Element, place: Place) -> Iterator[str]:
         for element in row:
-            if _name(element) == "tc":
-                yield " ".join(self.blocks(element))
-                yield from [""] * (min(int(value_of(element, "tcPr/gridSpan") or 1), 64) - 1)
+            if name_of(element) == "tc":
+                yield " ".join(self.blocks(element, self._looks.cell(element, place)))
+                yield from [""] * (min(int(number(value_of(element, "tcPr/gridSpan"), 1)), 64) - 1)
             else:
-                yield from self._cells(element)
+                yield from self._cells(element, place)
 
-    def _inline(self, parent: Any) -> str:
-        pieces = []
+    def _runs(self, parent: Element, place: Place, inherited: Settings, look: Look = PLAIN) -> Iterator[Run]:
         for element in parent:
-            name = _name(element)
+            name = name_of(element)
             if name == "t":
-                pieces.append(element.text or "")
+                yield element.text or "", look
+            elif name == "r":
+                yield from self._runs(element, place, inherited, self._looks.run(element, place, inherited))
+            elif name in _SKIPPED:
+                continue
             elif name in _CHARACTERS:
-                pieces.append(_CHARACTERS[name])
+                yield _CHARACTERS[name], look
             elif name in _MARKS:
-                pieces.append(_MARKS[name].format(attribute(element, "id")))
+                yield _MARKS[name].format(attribute(element, "id")), PLAIN
+            elif name == "sym":
+                with suppress(ValueError, OverflowError):
+                    yield chr(int(attribute(element, "char"), 16)), look._replace(font=attribute(element, "font"))
+            elif name == "ffData":
+                yield _form_value(element), look._replace(font="")
+            elif name in ("oMath", "oMathPara"):
+                yield self._equation(element, place, inherited), PLAIN
+            elif name == "textpath":  # WordArt, and watermarks such as DRAFT
+                yield apart([attribute(element, "string")]), Look(hidden=place.hidden or look.hidden)
             elif name == "txbxContent":
-                pieces.append("\n" + "\n".join(self.blocks(element)) + "\n")
-            elif name not in _SKIPPED and not (name == "r" and _is_hidden(element)):
-                text = self._inline(element)
-                target = self._links.get(attribute(element, "id")) if name == "hyperlink" else None
-                pieces.append(f"{text} <{target}>" if target and text and text not in target else text)
-        return "".join(pieces)
+                yield apart(list(self.blocks(element, place._replace(hidden=place.hidden or look.hidden)))), PLAIN
+            elif name in ("chart", "relIds") and self._drawing:
+                lines = self._drawing.lines(element, ON_ANYTHING._replace(hidden=place.hidden or look.hidden))
+                yield apart(list(lines)), PLAIN
+            elif name in ("hyperlink", "hlink"):
+                link = self._links.get(attribute(element, "id"))
+                runs = list(self._runs(element, place, inherited, look))
+                yield from with_target(runs, link.target if link else attribute(element, "dest"))
+            else:
+                yield from self._runs(element, self._looks.shape(element, place), inherited, look)
+
+    def _equation(self, element: Element, place: Place, inherited: Settings) -> str:
+        for text in element.iterfind(".//{*}r/{*}t"):
+            look = self._looks.run(text.getparent(), place, inherited)
+            text.text = self._writer.text([(text.text or "", look)])
+        return equation(element)
 
 
-def _name(element: Any) -> str:
-    return element.tag.rpartition("}")[2] if isinstance(element.tag, str) else ""
-
-
-def _is_hidden(run: Any) -> bool:
-    return value_of(run, "rPr/vanish") not in (None, "0", "false", "off")
+def _form_value(field: Element) -> str:
+    """The state of a tick box or a drop-down list. A text field's value follows as ordinary text."""
+    if (box := child(field, "checkBox")) is not None:
+        checked = value_of(box, "checked")
+        return TICKED if is_on(value_of(box, "default") if checked is None else checked) else UNTICKED
+    entries = [attribute(entry, "val") for entry in field.iter("{*}listEntry")]
+    chosen = int(number(value_of(field, "ddList/result") or value_of(field, "ddList/default")))
+    return entries[chosen] if 0 <= chosen < len(entries) else ""

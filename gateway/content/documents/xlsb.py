@@ -1,50 +1,47 @@
 """XLSB. calamine gives the values; their number formats, which it drops, are read from the records ([MS-XLSB])."""
 
 import io
-import posixpath
 import struct
-import zipfile
 from collections.abc import Iterator
 from typing import Any
 
-from lxml import etree
-from openpyxl.styles.numbers import BUILTIN_FORMATS
 from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
-from gateway.content.documents.archive import open_package
-from gateway.content.documents.cells import show
-from gateway.content.documents.output import File, Output, sheet, sheet_row
+from gateway.content.documents.cells import built_in_format, show
+from gateway.content.documents.output import Extent, File, Output, Row, sheet, sheet_row
+from gateway.content.documents.package import Package, Part
 
 _ROW, _FORMAT, _STYLE, _SHEET, _BEGIN_CELL_STYLES = 0, 44, 47, 156, 617
 _NUMBER_CELLS = (2, 5, 9)
 
 
 def read(file: File) -> Output:
-    package = open_package(file.data)
-    paths = _sheet_paths(package) if "xl/styles.bin" in package.namelist() else {}
-    styles = _style_formats(package.read("xl/styles.bin")) if paths else {}
+    workbook = Package(file.data).main()
+    parts = _sheet_parts(workbook)
+    styles_part = workbook.first("styles") or workbook.package.part("xl/styles.bin")
+    styles = _style_formats(styles_part.data()) if styles_part else {}
     book = CalamineWorkbook.from_filelike(io.BytesIO(file.data))
-    for entry in book.sheets_metadata:
-        if entry.typ != SheetTypeEnum.WorkSheet:
-            continue
+    entries = [entry for entry in book.sheets_metadata if entry.typ == SheetTypeEnum.WorkSheet]
+    if file.wanted.extent:
+        ends = ((entry.name, book.get_sheet_by_name(entry.name, load_merged_cells=False).end) for entry in entries)
+        yield Extent(sheets=tuple((name, end[0] + 1 if end else 0) for name, end in ends))
+    for entry in entries:
         yield sheet(entry.name, hidden=entry.visible != SheetVisibleEnum.Visible)
-        formats = _cell_formats(package.read(paths[entry.name]), styles) if entry.name in paths else {}
-        table = book.get_sheet_by_name(entry.name, load_merged_cells=False)
-        if table.start is None:
-            continue
-        # Rows are counted from the top of the sheet, but columns from the first one in use.
-        rows: Iterator[Any] = table.iter_rows(preserve_errors=True)
-        for number, values in enumerate(rows):
-            cells = (
-                (
-                    column,
-                    value.value if isinstance(value, CellError) else show(value, formats.get((number, column), "")),
-                )
-                for column, value in enumerate(values, table.start[1])
-                if value != ""
-            )
-            if row := sheet_row(cells):
-                yield row
+        if file.wanted.has_sheet(entry.name):
+            formats = _cell_formats(parts[entry.name].data(), styles) if entry.name in parts else {}
+            yield from _rows(book.get_sheet_by_name(entry.name, load_merged_cells=False), formats)
+
+
+def _rows(table: Any, formats: dict[tuple[int, int], str]) -> Iterator[Row]:
+    # calamine counts rows from the top of the sheet, but columns from the first one in use.
+    for index, values in enumerate(table.iter_rows(preserve_errors=True) if table.start else ()):
+        cells = (
+            (column, value.value if isinstance(value, CellError) else show(value, formats.get((index, column), "")))
+            for column, value in enumerate(values, table.start[1])
+            if value != ""
+        )
+        if text := sheet_row(cells):
+            yield Row(index + 1, text)
 
 
 def _records(data: bytes) -> Iterator[tuple[int, bytes]]:
@@ -73,20 +70,18 @@ def _string(record: bytes, start: int) -> tuple[str, int]:
     return record[start + 4 : end].decode("utf-16-le", "replace"), end
 
 
-def _sheet_paths(package: zipfile.ZipFile) -> dict[str, str]:
-    links = etree.fromstring(package.read("xl/_rels/workbook.bin.rels"), etree.XMLParser(resolve_entities=False))
-    targets = {link.get("Id"): posixpath.join("/xl", link.get("Target")).lstrip("/") for link in links}
-    paths = {}
-    for kind, record in _records(package.read("xl/workbook.bin")):
+def _sheet_parts(workbook: Part) -> dict[str, Part]:
+    parts = {}
+    for kind, record in _records(workbook.data()):
         if kind == _SHEET:
             link, end = _string(record, 8)
-            if link in targets:
-                paths[_string(record, end)[0]] = targets[link]
-    return paths
+            if part := workbook.linked(link):
+                parts[_string(record, end)[0]] = part
+    return parts
 
 
 def _style_formats(data: bytes) -> dict[int, str]:
-    formats = dict(BUILTIN_FORMATS)
+    formats: dict[int, str] = {}
     styles: list[str] = []
     for kind, record in _records(data):
         if kind == _FORMAT:
@@ -94,7 +89,8 @@ def _style_formats(data: bytes) -> dict[int, str]:
         elif kind == _BEGIN_CELL_STYLES:
             styles = []  # those before it are named styles, which cells do not refer to
         elif kind == _STYLE:
-            styles.append(formats.get(int.from_bytes(record[2:4], "little"), "General"))
+            number = int.from_bytes(record[2:4], "little")
+            styles.append(formats.get(number) or built_in_format(number))
     return {index: style for index, style in enumerate(styles) if style != "General"}
 
 

@@ -1,102 +1,292 @@
-"""XLSX and XLSM, streamed row by row.
+"""XLSX and XLSM, streamed row by row, with their comments, text boxes and tick boxes.
 
-openpyxl's parts are driven one at a time, because `load_workbook` reads every shared string first, reads a whole
-sheet that does not state its size, and fills the gaps between far-apart cells.
+openpyxl says what number formats, dates and references mean. Its loader is not used: it refuses odd styles and part
+names that Excel opens, reads every shared string first, and fills the gaps between far-apart cells.
 """
 
-import io
-from collections.abc import Iterator
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import lru_cache
 from itertools import islice
-from typing import IO, Any
+from typing import NamedTuple
 
-from lxml import etree
-from openpyxl.packaging.relationship import get_dependents, get_rels_path
-from openpyxl.reader.excel import ExcelReader
-from openpyxl.styles.numbers import BUILTIN_FORMATS, BUILTIN_FORMATS_MAX_SIZE
-from openpyxl.styles.stylesheet import apply_stylesheet
+from openpyxl.utils.cell import column_index_from_string
+from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_ISO8601
 from openpyxl.utils.escape import unescape
-from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
-from openpyxl.xml.constants import COMMENTS_NS, SHARED_STRINGS
 
-from gateway.content.documents import xlsb
-from gateway.content.documents.archive import open_package
-from gateway.content.documents.cells import show
-from gateway.content.documents.output import File, Output, sheet, sheet_row
+from gateway.content.clean import clean
+from gateway.content.documents.cells import built_in_format, formatter, show
+from gateway.content.documents.drawing import Drawing, Theme
+from gateway.content.documents.markup import (
+    Element,
+    attribute,
+    child,
+    is_on,
+    name_of,
+    number,
+    parse,
+    release,
+    stream,
+    value_of,
+)
+from gateway.content.documents.output import Extent, File, Note, Output, Row, Wanted, fold, sheet, sheet_row
+from gateway.content.documents.package import Package, Part
+from gateway.content.documents.runs import TICKED, UNTICKED, Look, Writer, marked
+from gateway.content.documents.skimming import Dialect, Skimmer, searched_form
+from gateway.content.marks import struck
 
-_STRICT_NAMESPACE = b"purl.oclc.org/ooxml"
+_ROW_START = re.compile(rb"<(?:x:)?row\b([^>]*)>")
+_ATTRIBUTE = re.compile(rb"""\s(\w+)\s*=\s*["']([^"']*)""")
+_VALUE_CELL = re.compile(rb'<c(?: r="\w+")?([^>]*)>(?:<f[^>]*>(?:[^<]*</f>)?)?<v>([^<]*)</v>')
+_OWN_TEXT = re.compile(rb"<[tf](?: [^>]*)?>([^<]*)")
+_INDEX = re.compile(rb"0|[1-9]\d*")
+_IN_ANY_NUMBER = frozenset("0123456789.,:+-e~infa")
+
+
+def _last_row(xml: bytes, before: int) -> int:
+    """A row that has no number follows the one before it."""
+    rows = _ROW_START.findall(xml)
+    for later, written in enumerate(reversed(rows)):
+        if own := dict(_ATTRIBUTE.findall(written)).get(b"r"):
+            return int(number(own.decode())) + later
+    return before + len(rows)
+
+
+_DIALECT = Dialect((b"</row>", b"</x:row>"), (b"sheetData",), re.compile(rb"</(?:\w+:)?(?:v|is|f)\s*>"), _last_row)
+
+
+class _Style(NamedTuple):
+    show: Callable[[float], str]
+    letters: frozenset[str]
+    """All that a number in this style can be written with."""
+    struck: bool = False
 
 
 def read(file: File) -> Output:
-    if _STRICT_NAMESPACE in open_package(file.data).read("_rels/.rels"):
-        yield from xlsb.read(file)  # calamine knows the strict form, and openpyxl does not
-        return
-    reader = ExcelReader(io.BytesIO(file.data), read_only=True, data_only=True, keep_links=False)
-    reader.read_manifest()
-    reader.read_workbook()
-    book, archive = reader.wb, reader.archive
-    apply_stylesheet(archive, book)
-    formats = {index: _number_format(book, style.numFmtId) for index, style in enumerate(book._cell_styles)}
-    table = reader.package.find(SHARED_STRINGS)
-    name = table.PartName[1:] if table else ""
-    strings = _SharedStrings(archive.open(name)) if name in reader.valid_files else ()
-    for entry, link in reader.parser.find_sheets():
-        if link.target not in reader.valid_files or "chartsheet" in link.Type:
+    workbook = Package(file.data).main()
+    entries = [
+        (entry, workbook.linked(attribute(entry, "id"))) for entry in workbook.xml.iterfind("{*}sheets/{*}sheet")
+    ]
+    if file.wanted.extent:
+        yield Extent(sheets=tuple((entry.get("name", ""), _length(part)) for entry, part in entries if part))
+    cells, writer = _Cells(workbook, file.wanted.words), Writer()
+    for entry, part in entries:
+        name = entry.get("name", "")
+        yield sheet(name, hidden=entry.get("state", "visible") != "visible")
+        if not file.wanted.has_sheet(name):
             continue
-        yield sheet(entry.name, hidden=entry.state != "visible")
-        parser = _Parser(
-            archive.open(link.target), strings, True, book.epoch, book._date_formats, book._timedelta_formats
-        )
-        for _, cells in parser.parse():
-            parser.row_dimensions.clear()
-            shown = ((cell["column"] - 1, show(cell["value"], formats.get(cell["style_id"], ""))) for cell in cells)
-            if row := sheet_row(shown):
-                yield row
-        yield from _comments(reader, link.target)
+        if part is None:
+            if attribute(entry, "id"):
+                yield Note("A sheet is missing from the file.")
+            continue
+        yield from _rows(part, cells, file.wanted)
+        yield from writer.reporting(_text_boxes(part, writer))
+        yield from _tick_boxes(part)
+        yield from _comments(part)
 
 
-def _comments(reader: Any, sheet_path: str) -> Iterator[str]:
-    links = get_rels_path(sheet_path)
-    for link in get_dependents(reader.archive, links).find(COMMENTS_NS) if links in reader.valid_files else ():
-        if link.target in reader.valid_files:
-            for _, item in etree.iterparse(reader.archive.open(link.target), tag="{*}comment", resolve_entities=False):
-                yield f"Comment on {item.get('ref')}: {' '.join(_rich_text(item).split())}"
+def _numbered(skimmer: Skimmer, batches: Iterator[bytes]) -> Iterator[Element]:
+    """Each row's element, with its number in `skimmer.row`."""
+    for _, row in stream(batches, "row"):
+        if name_of(row.getparent()) == "sheetData":
+            skimmer.row = int(number(row.get("r"), skimmer.row + 1))
+            yield row
+            release(row)
 
 
-def _rich_text(item: Any) -> str:
-    """Text under rPh is a pronunciation guide, which the sheet does not show."""
-    return str(unescape("".join(t.text or "" for t in item.iter("{*}t") if not t.getparent().tag.endswith("rPh"))))
+def _length(part: Part) -> int:
+    """The last row that has a value. The size that a sheet states is often wrong."""
+    skimmer, last = Skimmer(part.pieces, _DIALECT), 0
+    for row in _numbered(skimmer, skimmer.ends()):
+        if any(value.text for value in row.iter("{*}v", "{*}t", "{*}f")):
+            last = skimmer.row
+    return last
 
 
-def _number_format(book: Any, number: int) -> str:
-    if number < BUILTIN_FORMATS_MAX_SIZE:
-        return str(BUILTIN_FORMATS.get(number, ""))
-    return str(book._number_formats[number - BUILTIN_FORMATS_MAX_SIZE])
+def _rows(part: Part, cells: "_Cells", wanted: Wanted) -> Iterator[Row]:
+    skimmer = Skimmer(part.pieces, _DIALECT)
+    for row in _numbered(skimmer, skimmer.wanted(wanted, cells.words_in)):
+        if text := sheet_row(cells.of(row)):
+            skimmer.filled_rows += 1
+            yield Row(skimmer.row, text)
 
 
-class _Parser(WorkSheetParser):  # type: ignore[misc]
-    def parse_cell(self, element: Any) -> Any:
-        """A program that writes formulas often stores no result. The formula says more than a blank."""
-        cell = super().parse_cell(element)
-        if cell["value"] is None and element.get("t") != "str" and (formula := element.findtext(FORMULA_TAG)):
-            cell["value"] = f"={formula}"
-        return cell
+class _Cells:
+    """Turns a workbook's cells into text, through its styles and its shared strings."""
 
+    def __init__(self, workbook: Part, words: tuple[str, ...]) -> None:
+        def part(kind: str) -> Part | None:
+            return workbook.first(kind) or workbook.package.part(f"xl/{kind}.xml")
 
-class _SharedStrings:
-    """Reads the string table only as far as cells have asked."""
-
-    def __init__(self, source: IO[bytes]) -> None:
-        self._unread = self._parse(source)
+        self._styles = _styles(workbook, part("styles"))
+        self._unread = _shared_strings(part("sharedStrings"))
         self._strings: list[str] = []
+        self._words = words
+        self._holders: dict[str, set[bytes]] = {}
 
-    def __getitem__(self, index: int) -> str:
-        self._strings.extend(islice(self._unread, max(index + 1 - len(self._strings), 0)))
+    def of(self, row: Element) -> Iterator[tuple[int, str]]:
+        column = -1
+        for cell in row:
+            column = _column(letters) if (letters := cell.get("r", "").rstrip("0123456789")) else column + 1
+            kind, style = cell.get("t"), self._styles.get(cell.get("s", "0"), _UNSTYLED)
+            text = formula = ""
+            for inner in cell:
+                name = name_of(inner)
+                if name == "v" and inner.text:
+                    text = self._value(inner.text, kind, style)
+                elif name == "is":
+                    text = _rich_text(inner)
+                elif name == "f" and inner.text and kind != "str":
+                    formula = f"={inner.text}"  # programs that write formulas often store no result
+            text = text or formula
+            yield column, struck(text) if style.struck and "~~" not in text else text
+
+    def _value(self, stored: str, kind: str | None, style: _Style) -> str:
+        try:
+            if kind in (None, "n"):
+                return style.show(float(stored))
+            if kind == "s":
+                return self._string(int(stored))
+            if kind == "d":
+                return show(from_ISO8601(stored))
+        except ValueError:  # some programs put text in a number's cell
+            return stored
+        return show(is_on(stored)) if kind == "b" else _unescaped(stored)
+
+    def _string(self, index: int) -> str:
+        """The table is read only as far as cells have asked."""
+        if index >= len(self._strings):
+            self._strings.extend(islice(self._unread, index + 1 - len(self._strings)))
         return self._strings[index]
 
-    @staticmethod
-    def _parse(source: IO[bytes]) -> Iterator[str]:
-        for _, item in etree.iterparse(source, tag="{*}si", resolve_entities=False):
-            yield _rich_text(item)
-            item.clear()
-            while item.getprevious() is not None:
-                del item.getparent()[0]
+    def words_in(self, xml: bytes) -> list[str]:
+        """Those of the words searched for that these rows may show."""
+        if xml.endswith(b"</x:row>"):
+            xml = xml.replace(b"<x:", b"<").replace(b"</x:", b"</")
+        values = _VALUE_CELL.findall(xml)
+        if len(values) != xml.count(b"</v") or b"<r>" in xml or b"_x" in xml or b":t>" in xml:
+            return list(self._words)
+        by_attributes: defaultdict[bytes, list[bytes]] = defaultdict(list)
+        for written, stored in values:
+            by_attributes[written].append(stored)
+        texts = _OWN_TEXT.findall(xml) if b"</t" in xml or b"</f" in xml else []
+        shown, shared = [], set()
+        for written, group in by_attributes.items():
+            kind, style_id = _kind_and_style(written)
+            style = self._styles.get(style_id, _UNSTYLED)
+            if kind == "s":
+                shared.update(group)
+            elif kind in (None, "n") and not any(style.letters.issuperset(word) for word in self._words):
+                texts += group
+            else:
+                shown += [self._value(stored.decode(), kind, style).encode() for stored in set(group)]
+        text = searched_form(texts + shown)
+        if not all(map(_INDEX.fullmatch, shared)):
+            return list(self._words)
+        return [word for word in self._words if word.strip("~=") in text or not shared.isdisjoint(self._holding(word))]
+
+    def _holding(self, word: str) -> set[bytes]:
+        """The indexes of the shared strings that hold a word."""
+        if not self._holders:
+            self._strings.extend(self._unread)
+            folded = fold(clean("\n".join(" ".join(text.split()) for text in self._strings))).split("\n")
+            for each in self._words:
+                bare = each.strip("~")
+                self._holders[each] = {b"%d" % index for index, text in enumerate(folded) if bare in text}
+        return self._holders[word]
+
+
+_UNSTYLED = _Style(formatter("General"), _IN_ANY_NUMBER)
+
+
+def _styles(workbook: Part, part: Part | None) -> dict[str, _Style]:
+    """By the index that cells name."""
+    if part is None:
+        return {}
+    epoch = MAC_EPOCH if is_on(attribute(child(workbook.xml, "workbookPr"), "date1904") or "0") else WINDOWS_EPOCH
+    sheet = parse(part.data(), recover=True)
+    if sheet is None:
+        return {}
+    formats = {own.get("numFmtId"): own.get("formatCode") for own in sheet.iterfind("{*}numFmts/{*}numFmt")}
+    fonts = enumerate(_listed(sheet, "fonts", "font"))
+    struck_fonts = {str(index) for index, font in fonts if is_on(value_of(font, "strike"))}
+    styles = {}
+    for index, style in enumerate(_listed(sheet, "cellXfs", "xf")):
+        code = formats.get(style.get("numFmtId")) or built_in_format(int(number(style.get("numFmtId"))))
+        letters = _IN_ANY_NUMBER.union(fold(code))
+        styles[str(index)] = _Style(formatter(code, epoch), letters, style.get("fontId") in struck_fonts)
+    return styles
+
+
+def _listed(styles: Element, table: str, name: str) -> list[Element]:
+    """Some programs write an entry twice, as a choice and its fallback."""
+    return [
+        entry for entry in styles.iterfind(f"{{*}}{table}//{{*}}{name}") if name_of(entry.getparent()) != "Fallback"
+    ]
+
+
+def _shared_strings(part: Part | None) -> Iterator[str]:
+    for _, item in stream(part.pieces(), "si") if part else ():
+        yield _rich_text(item)
+        release(item)
+
+
+def _rich_text(item: Element) -> str:
+    """Text under `rPh` is a guide to pronunciation, which the sheet does not show."""
+    if len(item) == 1 and not len(only := item[0]):
+        return _unescaped(only.text or "")
+    runs = []
+    for text in item.iter("{*}t"):
+        if name_of(run := text.getparent()) != "rPh":
+            shift = {"superscript": 1, "subscript": -1}.get(value_of(run, "rPr/vertAlign") or "", 0)
+            runs.append((_unescaped(text.text or ""), Look(is_on(value_of(run, "rPr/strike")), shift)))
+    return marked(runs)
+
+
+def _unescaped(text: str) -> str:
+    return str(unescape(text)) if "_x" in text else text
+
+
+@lru_cache(maxsize=1024)
+def _column(letters: str) -> int:
+    return int(column_index_from_string(letters.strip("$"))) - 1
+
+
+@lru_cache(maxsize=1024)
+def _kind_and_style(attributes: bytes) -> tuple[str | None, str]:
+    given = dict(_ATTRIBUTE.findall(attributes))
+    return given[b"t"].decode() if b"t" in given else None, given.get(b"s", b"0").decode()
+
+
+def _text_boxes(part: Part, writer: Writer) -> Iterator[str]:
+    """Charts are left out, since they repeat the cells."""
+    for drawn in part.all("drawing"):
+        drawing = Drawing(drawn, writer, Theme(None))
+        for shape in drawn.xml.iter("{*}sp", "{*}relIds"):
+            is_control = next(shape.iter("{*}compatExt"), None) is not None
+            is_copy = next(shape.iterancestors("{*}Fallback"), None) is not None
+            if not is_control and not is_copy and (text := " ".join(drawing.lines(shape))):
+                yield f"Text box: {text}"
+
+
+def _tick_boxes(part: Part) -> Iterator[str]:
+    """A form's tick boxes and option buttons. Excel keeps them in VML, which is often not well-formed."""
+    for drawn in part.all("vmlDrawing"):
+        shapes = parse(drawn.data().replace(b"<br>", b" ") or b"<xml/>", recover=True)
+        for control in () if shapes is None else shapes.iter("{*}ClientData"):
+            if control.get("ObjectType") in ("Checkbox", "Radio"):
+                label = [word for box in control.itersiblings("{*}textbox", preceding=True) for word in box.itertext()]
+                mark = TICKED if number(control.findtext("{*}Checked")) == 1 else UNTICKED
+                where = ""
+                with suppress(IndexError):
+                    where = f" in row {int(number(control.findtext('{*}Anchor', '').split(',')[2])) + 1}"
+                yield f"Tick box{where}: {mark} {' '.join(''.join(label).split())}".rstrip()
+
+
+def _comments(part: Part) -> Iterator[str]:
+    for comments in part.all("comments"):
+        for _, item in stream(comments.pieces(), "comment"):
+            yield f"Comment on {item.get('ref')}: {' '.join(_rich_text(item).split())}"
+            release(item)
