@@ -45,7 +45,11 @@ def test_every_flag_with_its_default():
 
 
 def test_every_header():
-    assert [row[0].strip("`") for row in rows("logins.md", "| Header |") if row[0]] == list(HEADERS)
+    assert [row[0].strip("`") for row in rows("logins.md", "| Header |") if row[0]] == [
+        *HEADERS[:4],
+        "X-Mail-Timezone",
+        *HEADERS[4:],
+    ]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
