@@ -126,6 +126,12 @@ def _skip_if_not_installed():
         pytest.skip(str(missing))
 
 
+@pytest.fixture(autouse=True)
+def state_home(tmp_path_factory, monkeypatch):
+    """Keeps the store of services that a test builds in its own process out of the developer's state folder."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "state"))
+
+
 @pytest.fixture(scope="session")
 def shared():
     """shared(kind, *arguments, **options) starts a thing once, and stops it at the end of the run."""

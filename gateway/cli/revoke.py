@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from gateway.cli.options import settings_options, typed_flags
-from gateway.cli.services import _open_store
+from gateway.cli.services import open_store
 from gateway.errors import ConfigError
 from gateway.monitoring.metrics import Metrics
 from gateway.settings.load import load_settings
@@ -20,7 +20,7 @@ from gateway.state.store import Store, StoreDown
 @settings_options(*(name for name in FLAGS if name.startswith("state_")))
 def revoke(user: str, **options: Any) -> None:
     """End all of USER's sign-ins and file links, on every replica."""
-    store = _open_store(load_settings(typed_flags(options)), Metrics())
+    store = open_store(load_settings(typed_flags(options)), Metrics())
     try:
         asyncio.run(_revoke(store, user))
     except StoreDown as error:

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import platformdirs
+
 from gateway.accounts.configured import Accounts
 from gateway.front.services import Services
 from gateway.mailbox.writing.deliver import Submission
@@ -18,7 +20,8 @@ from gateway.sessions.slots import longest_wait
 from gateway.sessions.smtp import SmtpLogins
 from gateway.settings.given import accounts_path
 from gateway.settings.model import MEGABYTE, Settings
-from gateway.state.store import MemoryStore, Store
+from gateway.state.sqlite_store import SqliteStore
+from gateway.state.store import Store
 from gateway.workers.pool import Workers
 
 
@@ -27,9 +30,9 @@ def build_services(settings: Settings, network: Network | None = None, rules: Ru
     network = network or Network(settings)
     accounts = Accounts(settings, network)
     rules = rules or Rules(settings)
-    audit = Audit(settings.audit_log)
     metrics = PrometheusMetrics() if settings.metrics_bind else Metrics()
-    store = _open_store(settings, metrics)
+    audit = Audit(settings.audit_log, metrics)
+    store = open_store(settings, metrics)
     rates = Rates(store)
     guard = Guard(store, metrics, settings.call_timeout)
     smtp_hosts = {settings.environment.smtp.host, *(account.smtp.host for account in accounts if account.smtp)}
@@ -61,12 +64,20 @@ def build_services(settings: Settings, network: Network | None = None, rules: Ru
 def _own_files(settings: Settings) -> list[Path]:
     """The files and folders that the settings name."""
     accounts = settings.accounts and accounts_path(settings.accounts)
-    return [path for path in (accounts, *dict(settings).values()) if isinstance(path, Path)]
+    return [path for path in (accounts, state_folder(settings), *dict(settings).values()) if isinstance(path, Path)]
 
 
-def _open_store(settings: Settings, metrics: Metrics) -> Store:
-    if not settings.state_url:
-        return MemoryStore(settings.environment.state_key)
-    from gateway.state.redis_store import RedisStore  # slow to import
+def open_store(settings: Settings, metrics: Metrics) -> Store:
+    """The store that the settings name. Nothing connects, or waits for a lock, until its first command."""
+    environment = settings.environment
+    if settings.state_url:
+        from gateway.state.redis_store import RedisStore  # slow to import
 
-    return RedisStore(settings.state_url.strip(), settings.environment.state_key, metrics)
+        assert environment.state_key
+        return RedisStore(settings.state_url.strip(), environment.state_key, metrics)
+    alone = settings.workers == 1 and not settings.stdio
+    return SqliteStore(state_folder(settings), environment.run_key, metrics, alone=alone)
+
+
+def state_folder(settings: Settings) -> Path:
+    return (settings.state_dir or platformdirs.user_state_path("mail-gateway", appauthor=False)).absolute()

@@ -10,7 +10,6 @@ from server to client, which stateless HTTP cannot make.
 
 import hashlib
 import hmac
-import secrets
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -39,8 +38,8 @@ class Unanswered(GatewayError):
 
 def state_boundary(settings: Settings, mailbox_of: Callable[[Context], str]) -> RequestStateBoundary:
     """Seals the state that travels through the client. Replicas that share MAIL_STATE_KEY accept each other's."""
-    shared = settings.environment.state_key
-    key = hmac.digest(shared.value.encode(), b"request state", "sha256") if shared else secrets.token_bytes(32)
+    shared = settings.environment.state_key or settings.environment.run_key
+    key = hmac.digest(shared.value.encode(), b"request state", "sha256")
     security = RequestStateSecurity(keys=[key], bind_principal=mailbox_of)
     return RequestStateBoundary(security, default_audience="mail-gateway")
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from gateway.accounts.principal import Principal
 from gateway.arguments import parse_arguments
-from gateway.errors import Cause, Code, GatewayError
+from gateway.errors import Cause, Code, GatewayError, during, step_of
 from gateway.front.confirm import Unanswered
 from gateway.front.services import Services
 from gateway.mailbox.mailbox import Mailbox
@@ -28,9 +28,9 @@ Job = Callable[[Call], Awaitable[T]]
 log = logging.getLogger(__name__)
 
 _WORTH_A_RETRY = (Cause.DROPPED, Cause.PORT_REFUSED, Cause.UNREACHABLE)
+_FOR_THE_ADMIN = (Code.CONNECTION_FAILED, Code.SEND_FAILED, Code.SEND_OUTCOME_UNKNOWN, Code.TIMEOUT, Code.INTERNAL)
 _BACKOFF_SECONDS = 0.2, 0.4
 _MAX_RECORDED_USER = 320
-_MAX_RECORDED_FOLDER = 200
 _MAX_QUOTED = 20_000
 
 
@@ -43,14 +43,18 @@ async def call_tool(
         account = given.pop("account", None)
         principal = principal.for_account(None if account is None else str(account))
         record.user = principal.user[:_MAX_RECORDED_USER]
+        services.rules.require_unblocked(principal.user)
         if name not in TOOLS:
-            raise GatewayError(Code.INVALID_ARGUMENT, "There is no such tool. List the tools for their names.")
+            raise GatewayError(
+                Code.INVALID_ARGUMENT, "There is no such tool. List the tools for their names.", step="arguments"
+            )
         tool = TOOLS[name]
         if reason := why_withheld(tool, Offer.to(principal)):
-            raise GatewayError(Code.NOT_ALLOWED, reason)
-        arguments = parse_arguments(tool.arguments, given)
+            raise GatewayError(Code.NOT_ALLOWED, reason, step="policy")
+        with during("arguments"):
+            arguments = parse_arguments(tool.arguments, given)
         record.action = getattr(arguments, "action", "")
-        record.folder = (getattr(arguments, "folder", None) or "")[:_MAX_RECORDED_FOLDER]
+        record.folder = getattr(arguments, "folder", None) or ""
 
         async def job(call: Call) -> Result:
             try:
@@ -67,6 +71,7 @@ async def call_tool(
 async def run_job(services: Services, principal: Principal, name: str, job: Job[T], *, writes: bool = False) -> T:
     """Run work that is no tool, such as the status resource, as a call like any other. The logs call it `name`."""
     with _recorded(services, principal, name) as record:
+        services.rules.require_unblocked(principal.user)
         return await _run(services, principal, job, record, writes=writes, ask=None)
 
 
@@ -78,7 +83,8 @@ async def _run(
     retries = 0 if writes else 1
     try:
         async with asyncio.timeout_at(deadline.at):
-            login, rights = await principal.login(), principal.rights
+            with during("credentials"):
+                login, rights = await principal.login(), principal.rights
             record.server = str(login.imap)
             quota = Quota(services.rates, login.imap_key, rights)
             parser = Parser(services.workers, login.imap_key)
@@ -105,9 +111,10 @@ async def _run(
                 if not session.reused:  # a kept session that had died costs neither the retry nor a wait
                     retries -= 1
                     await asyncio.sleep(random.uniform(*_BACKOFF_SECONDS))
-    except TimeoutError:
+    except TimeoutError as late:
         advice = "The change may or may not have been made: look before repeating it." if writes else "Ask for less."
-        raise GatewayError(Code.TIMEOUT, f"The call took over {deadline.seconds:g} seconds. {advice}") from None
+        message = f"The call took over {deadline.seconds:g} seconds. {advice}"
+        raise GatewayError(Code.TIMEOUT, message, cause=Cause.DEADLINE, step=step_of(late)) from None
 
 
 @contextmanager
@@ -121,10 +128,14 @@ def _recorded(services: Services, principal: Principal, tool: str) -> Iterator[R
     answered: asyncio.Future[None] = asyncio.get_running_loop().create_future()
     services.running.add(answered)
     services.metrics.call_started()
+    failure = None
     try:
-        yield record
+        with during("tool"):
+            yield record
     except BaseException as error:
         outcome = _outcome(error)
+        if isinstance(error, GatewayError) and outcome == error.code:
+            failure = error
         raise
     else:
         outcome = "ok"
@@ -132,9 +143,10 @@ def _recorded(services: Services, principal: Principal, tool: str) -> Iterator[R
         services.running.discard(answered)
         answered.set_result(None)
         services.metrics.call_ended(tool, outcome, record.seconds)
-        services.audit.answered(record, outcome)
+        services.audit.answered(record, outcome, failure)
         fields = {"tool": tool, "outcome": outcome, "duration_ms": round(record.seconds * 1000)}
-        log.info("Call", extra={"fields": fields})
+        level = logging.WARNING if outcome in _FOR_THE_ADMIN else logging.INFO
+        log.log(level, "Call", extra={"fields": fields | (failure.diagnosis if failure else {})})
 
 
 def _outcome(error: BaseException) -> str:

@@ -9,10 +9,9 @@ import logging
 import queue
 import sys
 import threading
-import time
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
+from concurrent.futures import Future, wait
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
@@ -24,34 +23,53 @@ _GATHER_SECONDS = 0.05  # under load, waking this thread for every line costs mo
 
 
 class LineWriter:
-    """Writes from a thread, so that a slow disk or an unread pipe never stops the event loop."""
+    """Writes lines in order, from a thread, so that a slow disk or an unread pipe never stops the event loop."""
 
-    def __init__(self, write: Callable[[str], None]) -> None:
+    def __init__(self, write: Callable[[str, bool], None], lost: Callable[[int, str], None] | None = None) -> None:
+        """`write` takes text, and whether it must reach the disk. `lost` is told how many lines were lost, and why."""
         self._write = write
-        self._waiting: queue.SimpleQueue[str | threading.Event] = queue.SimpleQueue()
+        self._lost = lost or (lambda lines, reason: None)
+        self._waiting: queue.SimpleQueue[tuple[str, Future[None] | None]] = queue.SimpleQueue()
+        self._urgent = threading.Event()
         threading.Thread(target=self._run, name="lines", daemon=True).start()
 
-    def write(self, line: str) -> bool:
-        """False if the line was dropped, because too many are waiting."""
+    def write(self, line: str) -> None:
         if self._waiting.qsize() >= _MAX_WAITING_LINES:
-            return False
-        self._waiting.put(line + "\n")
-        return True
+            self._lost(1, "too many are waiting to be written")
+        else:
+            self._waiting.put((line + "\n", None))
+
+    def write_synced(self, line: str) -> Future[None]:
+        """Write without delay. The future ends when the line is on the disk, or with the OSError."""
+        written: Future[None] = Future()
+        written.set_running_or_notify_cancel()
+        self._waiting.put((line and line + "\n", written))
+        self._urgent.set()
+        return written
 
     def flush(self) -> None:
-        """Blocks, for a few seconds at most."""
-        self._waiting.put(written := threading.Event())
-        written.wait(_FLUSH_SECONDS)
+        """Wait for the lines so far, for a few seconds at most. This blocks."""
+        wait([self.write_synced("")], _FLUSH_SECONDS)
 
     def _run(self) -> None:
         while True:
-            batch = [self._waiting.get(), *(self._waiting.get() for _ in range(self._waiting.qsize()))]
-            if text := "".join(item for item in batch if isinstance(item, str)):
-                self._write(text)
-            for item in batch:
-                if isinstance(item, threading.Event):
-                    item.set()
-            time.sleep(_GATHER_SECONDS)
+            batch = [self._waiting.get()]
+            self._urgent.clear()
+            batch += [self._waiting.get() for _ in range(self._waiting.qsize())]
+            self._write_batch("".join(line for line, _ in batch), [future for _, future in batch if future])
+            self._urgent.wait(_GATHER_SECONDS)
+
+    def _write_batch(self, text: str, awaited: list[Future[None]]) -> None:
+        try:
+            if text:
+                self._write(text, bool(awaited))
+        except OSError as error:
+            self._lost(text.count("\n"), error.strerror or "")
+            for future in awaited:
+                future.set_exception(error)
+        else:
+            for future in awaited:
+                future.set_result(None)
 
 
 def timestamp(seconds: float) -> str:
@@ -90,9 +108,9 @@ class _Handler(logging.Handler):
         self._writer.flush()
 
 
-def _to_stderr(text: str) -> None:
+def _to_stderr(text: str, synced: bool) -> None:
     # Not through sys.stderr: a thread that is stuck holding its lock would abort the interpreter's exit.
-    with suppress(OSError), open(2, "wb", closefd=False) as stderr:
+    with open(2, "wb", closefd=False) as stderr:
         stderr.write(text.encode(errors="backslashreplace"))
 
 

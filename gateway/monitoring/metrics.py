@@ -18,6 +18,12 @@ class Metrics:
     def store_failed(self) -> None:
         pass
 
+    def audit_lines_lost(self, lines: int) -> None:
+        pass
+
+    def sent_copy_lost(self) -> None:
+        pass
+
     def worker_failed(self) -> None:
         pass
 
@@ -38,6 +44,8 @@ class PrometheusMetrics(Metrics):
         self._logins = Counter(
             "mail_gateway_logins", "Logins, by the guard's verdict.", ("protocol", "outcome"), registry=registry
         )
+        self._lost_lines = Counter("mail_gateway_audit_lines_lost", "Audit lines not written.", registry=registry)
+        self._lost_copies = Counter("mail_gateway_sent_copies_lost", "Sent mail left unfiled.", registry=registry)
         self._store = Counter("mail_gateway_store_failures", "Commands that the state store missed.", registry=registry)
         self._faults = Counter("mail_gateway_worker_faults", "Jobs that failed by a fault of ours.", registry=registry)
 
@@ -54,6 +62,12 @@ class PrometheusMetrics(Metrics):
 
     def store_failed(self) -> None:
         self._store.inc()
+
+    def audit_lines_lost(self, lines: int) -> None:
+        self._lost_lines.inc(lines)
+
+    def sent_copy_lost(self) -> None:
+        self._lost_copies.inc()
 
     def worker_failed(self) -> None:
         self._faults.inc()

@@ -16,7 +16,6 @@ import base64
 import hashlib
 import json
 import logging
-from collections import defaultdict
 from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import asdict, dataclass, field
@@ -61,10 +60,10 @@ class LedgerStores:
 
     def __init__(self, store: Store, configured_hosts: Collection[str | None]) -> None:
         self._configured_hosts = configured_hosts
-        self._stores: defaultdict[str, Store] = defaultdict(store.apart)
+        self._store, self._strangers = store, store.apart("ledger")
 
     def of(self, smtp_host: str) -> Store:
-        return self._stores[smtp_host if smtp_host in self._configured_hosts or provider_at(smtp_host) else ""]
+        return self._store if smtp_host in self._configured_hosts or provider_at(smtp_host) else self._strangers
 
 
 class Ledger:
@@ -157,8 +156,8 @@ def _begun_before() -> GatewayError:
 def _refusing() -> Iterator[None]:
     try:
         yield
-    except StoreDown:
-        raise sending_paused() from None
+    except StoreDown as failure:
+        raise sending_paused(failure) from None
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """How often a mailbox may do each thing, over a moving window.
 
 Charge and reveal only after the mailbox's server has accepted the caller's secret. A refused charge costs nothing.
-While the shared store is down sending refuses, and the other rates are kept by each process for itself.
+While the store is down sending refuses, and the other rates are kept by each process for itself.
 """
 
 import math
@@ -9,9 +9,9 @@ import time
 from datetime import UTC, datetime
 from typing import Literal
 
-from gateway.errors import Code, GatewayError
+from gateway.errors import Cause, Code, GatewayError
 from gateway.settings.model import Rights
-from gateway.state.store import Store, StoreDown
+from gateway.state.store import Entries, Store, StoreDown
 
 Kind = Literal["calls", "sends", "drafts", "removals"]
 
@@ -19,16 +19,24 @@ _PERIODS: dict[Kind, str] = {"calls": "minute", "sends": "hour", "drafts": "hour
 _SECONDS = {"minute": 60, "hour": 3600}
 
 
-def sending_paused() -> GatewayError:
-    """What a send answers on `StoreDown`."""
-    message = "The gateway's state store is down, so nothing was sent. Wait 30 seconds and try again, or save a draft."
-    return GatewayError(Code.SERVER_BUSY, message)
+def sending_paused(failure: StoreDown) -> GatewayError:
+    """What a send answers when the store is down."""
+    message = (
+        f"This call sent nothing, because the gateway's state store is down: {failure.reason}. Wait 30 seconds and try "
+        f"again, or save a draft. If it stays down, tell whoever runs the gateway: {failure.remedy}"
+    )
+    return GatewayError(Code.SERVER_BUSY, message, cause=Cause.STORE_DOWN, step="store")
 
 
 class Rates:
     def __init__(self, store: Store) -> None:
         self._digest = store.digest
-        self._stores = {kind: store if kind == "sends" else store.section(kind) for kind in _PERIODS}
+        self._stores: dict[Kind, Entries] = {
+            "calls": store.section("calls", brief=True),
+            "sends": store,
+            "drafts": store.section("drafts"),
+            "removals": store.section("removals"),
+        }
 
     async def charge(self, kind: Kind, mailbox_key: str, rights: Rights, amount: int = 1) -> None:
         """Raises RATE_LIMIT_EXCEEDED; or for sends, SERVER_BUSY while the store is down."""
@@ -43,8 +51,8 @@ class Rates:
             if await store.spend(key, amount, limit, _SECONDS[period]):
                 return
             in_the_way = await store.spent(key, limit - amount + 1, _SECONDS[period])
-        except StoreDown:
-            raise sending_paused() from None
+        except StoreDown as failure:
+            raise sending_paused(failure) from None
         wait = max(1, math.ceil(in_the_way.seconds_left))
         reset = datetime.fromtimestamp(math.ceil(time.time() + wait), UTC)
         raise GatewayError(

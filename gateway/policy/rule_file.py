@@ -1,12 +1,19 @@
-"""Reads the --policy file. A mistake names the file, the rule and the key."""
+"""Reads the --policy file. A mistake names the file, the rule and the key.
+
+A login is compared strictly where a match grants, and loosely where it takes away, so that neither way can be gained
+by spelling a login differently.
+"""
 
 import difflib
+import stringprep
 import tomllib
+import unicodedata
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import PlainValidator, ValidationError
+from pydantic import Field, PlainValidator, ValidationError
 
 from gateway.accounts.login import address_of
 from gateway.address import lower, parse_domain
@@ -21,6 +28,10 @@ class Rule:
     number: int  # from 1, in the file's order
     users: tuple[str, ...]  # in compared form: a login, `@example.org` or `*`
     grants: dict[str, Any]  # by the names of `Rights`
+    excepted: frozenset[str]  # its `except`, in loose form
+
+    def leaves_out(self, user: str) -> bool:
+        return bool(self.excepted) and not self.excepted.isdisjoint(loose_patterns_for(user))
 
     def mistake(self, path: Path, key: str, problem: str) -> ConfigError:
         return _mistake(path, self.number, key, problem)
@@ -32,6 +43,28 @@ def patterns_for(user: str) -> tuple[str, ...]:
     return (lower(user), f"@{address.domain}", "*") if address else (lower(user), "*")
 
 
+def loose_patterns_for(user: str) -> tuple[str, ...]:
+    """As `patterns_for`, in loose form."""
+    login = _loose(user)
+    return (login, login[login.rindex("@") :], "*") if "@" in login else (login, "*")
+
+
+def _loose(name: str) -> str:
+    """One spelling for all that a mail server may take as one login: any case, width, quoting or form of the domain."""
+    kept = "".join(char for char in name if char != '"' and not stringprep.in_table_b1(char))
+    local, at, domain = unicodedata.normalize("NFKC", kept).strip(" <>").rpartition("@")
+    if at:
+        domain = domain.strip().rstrip(".")
+        with suppress(ValueError):
+            domain = parse_domain(domain)
+    return f"{local.strip()}{at}{domain}".casefold()
+
+
+def _left_out(value: Any) -> frozenset[str]:
+    """The entries of `except` or `blocked`, which may be empty."""
+    return frozenset(map(_loose, _users(value) if v.items(value) else ()))
+
+
 def _users(value: Any) -> tuple[str, ...]:
     names = v.items(value)
     if not names or any(("*" in name and name != "*") or "<" in name for name in names):
@@ -41,9 +74,14 @@ def _users(value: Any) -> tuple[str, ...]:
 
 class _Fields(Rights):
     users: Annotated[tuple[str, ...], PlainValidator(_users)]
+    excepted: Annotated[frozenset[str], PlainValidator(_left_out)] = Field(frozenset(), alias="except")
 
 
-def read_rules(path: Path) -> list[Rule]:
+_KEYS = [field.alias or name for name, field in _Fields.model_fields.items()]
+
+
+def read_policy(path: Path) -> tuple[list[Rule], frozenset[str]]:
+    """The rules, and the entries of `blocked` in loose form."""
     try:
         document = tomllib.loads(path.read_text("utf-8-sig"))
     except OSError as error:
@@ -53,19 +91,31 @@ def read_rules(path: Path) -> list[Rule]:
     except tomllib.TOMLDecodeError as error:
         raise ConfigError(f"--policy {path} is not valid TOML: {error}.") from None
     tables = []
+    blocked: frozenset[str] = frozenset()
     for name, value in document.items():
-        if _key(name) != "rule" or not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
-            raise ConfigError(f"--policy {path}: {name!r} stands outside a rule. Start each rule with [[rule]].")
-        tables += value
-    return [_rule(path, number, table) for number, table in enumerate(tables, 1)]
+        if _key(name) == "blocked":
+            try:
+                blocked |= _left_out(value)
+            except ValueError as error:
+                raise ConfigError(f"--policy {path}, blocked: {error}.") from None
+        elif _key(name) == "rule" and isinstance(value, list) and all(isinstance(item, dict) for item in value):
+            tables += value
+        else:
+            raise ConfigError(
+                f"--policy {path}: {name!r} stands outside a rule, where only `blocked` may. "
+                "Start each rule with [[rule]]."
+            )
+    return [_rule(path, number, table) for number, table in enumerate(tables, 1)], blocked
 
 
 def _rule(path: Path, number: int, table: dict[str, Any]) -> Rule:
     given = {}
     for name, value in table.items():
         key = _key(name)
-        if key not in _Fields.model_fields:
-            nearest = difflib.get_close_matches(key, _Fields.model_fields, 1) or _Fields.model_fields
+        if key == "blocked":
+            raise _mistake(path, number, name, "move it to the top of the file, above the first [[rule]]")
+        if key not in _KEYS:
+            nearest = difflib.get_close_matches(key, _KEYS, 1) or _KEYS
             raise _mistake(path, number, name, f"no such key; use {', '.join(nearest)}")
         if key in given:
             raise _mistake(path, number, name, "it is given twice")
@@ -75,7 +125,12 @@ def _rule(path: Path, number: int, table: dict[str, Any]) -> Rule:
     except ValidationError as invalid:
         error = invalid.errors()[0]
         raise _mistake(path, number, str(error["loc"][0]), problem_of(error)) from None
-    return Rule(number, fields.users, {key: getattr(fields, key) for key in given if key != "users"})
+    covered = set(map(_loose, fields.users))
+    for entry in sorted(fields.excepted):
+        if covered.isdisjoint(loose_patterns_for(entry)):
+            raise _mistake(path, number, "except", f"{entry} is not among this rule's users. Check its spelling")
+    grants = {key: getattr(fields, key) for key in given if key in Rights.model_fields}
+    return Rule(number, fields.users, grants, fields.excepted)
 
 
 def _key(name: str) -> str:

@@ -57,11 +57,11 @@ class _Trial:
 
 class Guard:
     def __init__(self, store: Store, metrics: Metrics, call_timeout: float) -> None:
-        self._digest = store.digest
+        self._digest = store.password_digest
         self._metrics = metrics
         self._guesses = _GuessLimits(store, call_timeout)
-        self._rejected = store.section("rejected")
-        self._proven = store.section("proven")
+        self._rejected = store.section("rejected", brief=True)
+        self._proven = store.section("proven", brief=True)
         self._proven_here: Table[bool] = Table()  # saves each call a trip to the store
         self._trials: dict[str, _Trial] = {}
 
@@ -143,9 +143,9 @@ class _GuessLimits:
 
     def __init__(self, store: Store, call_timeout: float) -> None:
         self._digest = store.digest
-        self._accounts = store.section("account-failures")
-        self._sources = store.section("source-failures")
-        self._familiar = store.section("familiar")
+        self._accounts = store.section("account-failures", brief=True)
+        self._sources = store.section("source-failures", brief=True)
+        self._familiar = store.section("familiar", brief=True)
         self._call_timeout = call_timeout
         self._address_slots = Slots(24, queue=500, crowded="Too many new logins are coming from your address.")
         self._server_slots = Slots(32, queue=2000, crowded="Too many new logins are waiting for this mail server.")

@@ -113,7 +113,5 @@ def _conflicts(settings: Settings) -> Iterator[str]:
         yield "The --sso-* flags do nothing without --sign-in sso. Add it, or drop them."
     if settings.workspace and not settings.workspace.is_dir():
         yield f"--workspace: {settings.workspace} is not a folder."
-    if settings.workers > 1 and not settings.state_url:
-        yield "More than one of --workers needs --state-url, so that they share their limits."
     if settings.state_url and not env.state_key:
         yield "--state-url needs MAIL_STATE_KEY, the same on every replica; make one with `openssl rand -hex 24`."

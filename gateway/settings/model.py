@@ -1,5 +1,6 @@
 """Every flag, declared once. The command line, the `MAIL_*` variables and the reference are made from this."""
 
+import secrets
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
@@ -28,6 +29,8 @@ class Environment:
     auth_token: Secret | None = None
     gate_token: Secret | None = None
     state_key: Secret | None = None
+    run_key: Secret = field(default_factory=lambda: Secret(secrets.token_hex(32)), compare=False)
+    """No variable, but made anew at each start. All --workers get it, and it is never written down."""
     sso_client_secret: Secret | None = None
 
 
@@ -94,8 +97,9 @@ class Settings(Rights):
 
     policy: v.ExistingPath | None = _flag(None, "FILE", "Per-user rules, in TOML. Pins the servers.")
     audit_log: v.AnyPath | None = _flag(None, "FILE", "Append one JSON line a call.")
-    state_url: str | None = _flag(None, "URL", "Redis or Valkey, for what replicas share.", secret=True)
-    workers: v.Count = _flag(1, "N", "Server processes. More than one needs --state-url.")
+    state_dir: v.AnyPath | None = _flag(None, "FOLDER", "Holds the embedded store; by default the user's state folder.")
+    state_url: str | None = _flag(None, "URL", "Redis or Valkey, in place of the embedded store.", secret=True)
+    workers: v.Count = _flag(1, "N", "Server processes.")
     metrics_bind: v.ListenAddress | None = _flag(None, "HOST:PORT", "Serve Prometheus metrics here.")
     log_level: Annotated[Literal["debug", "info", "warning", "error"], v.AnyCase] = _flag(
         "info", "LEVEL", "debug, info, warning or error."

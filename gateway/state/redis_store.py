@@ -1,12 +1,7 @@
-"""The store in Redis or Valkey.
-
-No command is ever repeated, since the first may have arrived. After a failure every command fails at once, until a
-probe in the background finds the server again: an outage costs calls no waiting.
-"""
+"""The store in Redis or Valkey, for replicas. No command is ever repeated, since the first may have arrived."""
 
 import asyncio
 import copy
-import logging
 import math
 import re
 import time
@@ -23,28 +18,35 @@ from redis.backoff import NoBackoff
 from gateway.errors import ConfigError
 from gateway.monitoring.metrics import Metrics
 from gateway.secret import Secret
-from gateway.state.store import MemoryStore, Store, StoreDown, Tally
+from gateway.state.outage import Breaker, Section
+from gateway.state.store import Entries, Store, StoreDown, Tally, keyed_hash
 
 T = TypeVar("T")
-log = logging.getLogger(__name__)
 
 _PREFIX = "mail-gateway"
 _TIMEOUT_SECONDS = 2
-_PROBE_SECONDS = 0.5
 _COUNT = """
 local total = redis.call('incrby', KEYS[1], ARGV[1])
 if total <= 0 then redis.call('del', KEYS[1]) return {0, 0} end
 if redis.call('ttl', KEYS[1]) < 0 then redis.call('expire', KEYS[1], ARGV[2]) end
 return {total, redis.call('ttl', KEYS[1])}
 """
+_SWAP = """
+if redis.call('get', KEYS[1]) ~= ARGV[1] then return 0 end
+redis.call('set', KEYS[1], ARGV[2], 'px', ARGV[3])
+return 1
+"""
+_TAKE = """
+local value = redis.call('get', KEYS[1])
+redis.call('del', KEYS[1])
+return value
+"""  # GETDEL needs Redis 6.2
 
 
-class _Link:
-    """The connections, and whether the server is known to be down."""
-
-    def __init__(self, url: str, metrics: Metrics) -> None:
+class RedisStore(Store):
+    def __init__(self, url: str, key: Secret, metrics: Metrics) -> None:
         try:
-            self.pool = BlockingConnectionPool.from_url(
+            self._pool = BlockingConnectionPool.from_url(
                 re.sub(r"(?i)^(redis|valkey)(s?)", lambda scheme: f"redis{scheme[2].lower()}", url),
                 max_connections=32,
                 decode_responses=True,
@@ -52,127 +54,91 @@ class _Link:
             )
         except ValueError:
             raise ConfigError("--state-url: expected redis://host:port/0, rediss://... or unix:///path.") from None
-        self.redis: Any = Redis(connection_pool=self.pool)
-        self._metrics = metrics
-        self._probe: asyncio.Task[None] | None = None
-        self._reason = ""
-
-    async def run(self, command: Callable[[], Awaitable[T]]) -> T:
-        try:
-            if self._probe:
-                raise StoreDown(self._reason)
-            return await self._try(command)
-        except StoreDown:
-            self._metrics.store_failed()
-            if not self._probe:
-                log.error("The state store is down: sending refuses", extra={"fields": {"reason": self._reason}})
-                self._probe = asyncio.create_task(self._await_return())
-            raise
-
-    async def close(self) -> None:
-        if self._probe:
-            self._probe.cancel()
-        with suppress(StoreDown):
-            await self._try(self.pool.disconnect)
-
-    async def _try(self, command: Callable[[], Awaitable[T]]) -> T:
-        try:
-            async with asyncio.timeout(_TIMEOUT_SECONDS):
-                return await command()
-        except (exceptions.RedisError, OSError) as error:
-            self._reason = _reason(error)
-            raise StoreDown(self._reason) from None
-
-    async def _await_return(self) -> None:
-        while self._probe:
-            await asyncio.sleep(_PROBE_SECONDS)
-            with suppress(StoreDown):
-                await self._try(lambda: self.pool.disconnect(inuse_connections=False))
-                await self._try(self.write_probe)
-                self._probe = None
-        log.info("The state store is back")
-
-    async def write_probe(self) -> None:
-        """A server that is full or read-only still answers PING."""
-        await self.redis.set(f"{_PREFIX}:probe", "", ex=1)
-
-
-def _reason(error: Exception) -> str:
-    """Our own words: the library's may repeat the URL."""
-    if isinstance(error, exceptions.AuthenticationError):
-        return "it rejected the password in --state-url"
-    if isinstance(error, exceptions.ResponseError):
-        return "it refused a command: it may be full or read-only"
-    return "it did not answer in time" if isinstance(error, TimeoutError) else "it cannot be reached"
-
-
-class RedisStore(Store):
-    def __init__(self, url: str, key: Secret | None, metrics: Metrics) -> None:
-        super().__init__(key)
-        self._link = _Link(url, metrics)
-        self._redis = self._link.redis
-        self._count = self._redis.register_script(_COUNT)
-        shared_pool: dict[str, Any] = {"connection_pool": self._link.pool}
+        self._key = key.value.encode()
+        self._redis: Any = Redis(connection_pool=self._pool)
+        self._breaker = Breaker(self._reconnect, metrics)
+        shared_pool: dict[str, Any] = {"connection_pool": self._pool}
         self._windows = RedisStorage("async+redis://", implementation="redispy", key_prefix=_PREFIX, **shared_pool)
         self._section = "state"
-        self._stand_in: Store | None = None  # a section's own memory, for while the server is down
 
-    def section(self, name: str) -> Store:
+    def digest(self, *parts: object) -> str:
+        return keyed_hash(self._key, parts)
+
+    def password_digest(self, *parts: object) -> str:
+        return self.digest(*parts)  # MAIL_STATE_KEY never reaches Redis
+
+    def section(self, name: str, *, brief: bool = False) -> Entries:
         section = copy.copy(self)
-        section._section, section._stand_in = name, MemoryStore(forgets=True)
-        return section
+        section._section = name
+        return Section(section)
 
     async def get(self, key: str) -> str | None:
-        return await self._run(lambda: self._redis.get(self._name(key)), lambda memory: memory.get(key))
+        value: str | None = await self._run(lambda: self._redis.get(self._name(key)), writes=False)
+        return value
 
     async def set(self, key: str, value: str, ttl: float) -> None:
-        await self._run(
-            lambda: self._redis.set(self._name(key), value, px=math.ceil(ttl * 1000)),
-            lambda memory: memory.set(key, value, ttl),
-        )
+        await self._run(lambda: self._redis.set(self._name(key), value, px=_milliseconds(ttl)))
 
     async def add(self, key: str, value: str, ttl: float) -> bool:
-        added = await self._run(
-            lambda: self._redis.set(self._name(key), value, px=math.ceil(ttl * 1000), nx=True),
-            lambda memory: memory.add(key, value, ttl),
-        )
-        return bool(added)
+        return bool(await self._run(lambda: self._redis.set(self._name(key), value, px=_milliseconds(ttl), nx=True)))
 
-    async def delete(self, key: str) -> None:
-        await self._run(lambda: self._redis.delete(self._name(key)), lambda memory: memory.delete(key))
+    async def swap(self, key: str, old: str, new: str, ttl: float) -> bool:
+        return bool(await self._script(_SWAP, key, old, new, _milliseconds(ttl)))
+
+    async def take(self, key: str) -> str | None:
+        value: str | None = await self._script(_TAKE, key)
+        return value
 
     async def count(self, key: str, change: int, ttl: int) -> Tally:
-        tally = await self._run(
-            lambda: self._count([self._name(key)], [change, ttl]), lambda memory: memory.count(key, change, ttl)
-        )
-        return Tally(*tally)
+        return Tally(*await self._script(_COUNT, key, change, ttl))
 
     async def spend(self, key: str, amount: int, limit: int, seconds: int) -> bool:
-        return await self._run(
-            lambda: self._windows.acquire_entry(f"{self._section}:{key}", limit, seconds, amount),
-            lambda memory: memory.spend(key, amount, limit, seconds),
-        )
+        return await self._run(lambda: self._windows.acquire_entry(f"{self._section}:{key}", limit, seconds, amount))
 
     async def spent(self, key: str, newest: int, seconds: int) -> Tally:
-        async def ask() -> Tally:
-            oldest, total = await self._windows.get_moving_window(f"{self._section}:{key}", newest, seconds)
-            return Tally(total, oldest + seconds - time.time() if total else 0)
-
-        return await self._run(ask, lambda memory: memory.spent(key, newest, seconds))
+        name = f"{self._section}:{key}"
+        oldest, total = await self._run(lambda: self._windows.get_moving_window(name, newest, seconds), writes=False)
+        return Tally(total, oldest + seconds - time.time() if total else 0)
 
     async def ping(self) -> None:
-        await self._link.run(self._link.write_probe)
+        await self._run(self._write_probe)
 
     async def close(self) -> None:
-        await self._link.close()
+        self._breaker.close()
+        with suppress(StoreDown):
+            await _in_time(self._pool.disconnect)
 
-    async def _run(self, command: Callable[[], Awaitable[T]], instead: Callable[[Store], Awaitable[T]]) -> T:
-        try:
-            return await self._link.run(command)
-        except StoreDown:
-            if self._stand_in is None:
-                raise
-            return await instead(self._stand_in)
+    async def _script(self, script: str, key: str, *arguments: object) -> Any:
+        return await self._run(lambda: self._redis.eval(script, 1, self._name(key), *arguments))
+
+    async def _run(self, command: Callable[[], Awaitable[T]], *, writes: bool = True) -> T:
+        return await self._breaker.run(lambda: _in_time(command), writes=writes)
+
+    async def _reconnect(self) -> None:
+        await _in_time(lambda: self._pool.disconnect(inuse_connections=False))
+        await _in_time(self._write_probe)
+
+    async def _write_probe(self) -> None:
+        """Not PING, which a server that is full or read-only still answers."""
+        await self._redis.set(f"{_PREFIX}:probe", "", ex=1)
 
     def _name(self, key: str) -> str:
         return f"{_PREFIX}:{self._section}:{key}"
+
+
+def _milliseconds(ttl: float) -> int:
+    return max(1, math.ceil(ttl * 1000))
+
+
+async def _in_time(command: Callable[[], Awaitable[T]]) -> T:
+    """Run one command. A failure is told in our own words, since the library's may repeat the URL."""
+    try:
+        async with asyncio.timeout(_TIMEOUT_SECONDS):
+            return await command()
+    except exceptions.AuthenticationError:
+        raise StoreDown("it rejected the password", "Correct the password in --state-url.", "all") from None
+    except exceptions.ResponseError:
+        raise StoreDown("it refused a command", "Check that the server is neither full nor read-only.") from None
+    except (exceptions.RedisError, OSError) as error:
+        reason = "it did not answer in time" if isinstance(error, TimeoutError) else "it cannot be reached"
+        raise StoreDown(reason, "Check --state-url, and that the server runs.", "all") from None

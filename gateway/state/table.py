@@ -6,21 +6,15 @@ from typing import Generic, TypeVar
 
 V = TypeVar("V")
 
-_MAX_ENTRIES = 50_000
-
-
-class TableFull(Exception):
-    pass
+MAX_ENTRIES = 50_000
 
 
 class Table(Generic[V]):
-    """When full, a table that `forgets` drops the entry written longest ago. Any other refuses the new one."""
+    """When full, it drops the entry that was written longest ago."""
 
-    def __init__(self, *, forgets: bool = True, size: int = _MAX_ENTRIES) -> None:
-        self._forgets = forgets
+    def __init__(self, *, size: int = MAX_ENTRIES) -> None:
         self._size = size
         self._entries: OrderedDict[str, tuple[V, float]] = OrderedDict()
-        self._next_sweep = 0.0
 
     def get(self, key: str) -> V | None:
         entry = self._entries.get(key)
@@ -32,23 +26,10 @@ class Table(Generic[V]):
 
     def put(self, key: str, value: V, ttl: float) -> None:
         now = time.monotonic()
-        if self._entries.pop(key, None) is None:
-            self._make_room(now)
+        self._entries.pop(key, None)
+        while self._entries and (len(self._entries) >= self._size or next(iter(self._entries.values()))[1] <= now):
+            self._entries.popitem(last=False)
         self._entries[key] = value, now + ttl
 
     def delete(self, key: str) -> None:
         self._entries.pop(key, None)
-
-    def _make_room(self, now: float) -> None:
-        while self._entries and next(iter(self._entries.values()))[1] <= now:
-            self._entries.popitem(last=False)
-        if len(self._entries) < self._size:
-            return
-        if self._forgets:
-            self._entries.popitem(last=False)
-            return
-        if now >= self._next_sweep:  # short-lived entries may have expired behind a long-lived one
-            self._next_sweep = now + 10
-            self._entries = OrderedDict(item for item in self._entries.items() if item[1][1] > now)
-        if len(self._entries) >= self._size:
-            raise TableFull

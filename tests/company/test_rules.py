@@ -42,7 +42,7 @@ def rules(tmp_path):
     ],
 )
 def test_which_rules_match(rules, user, numbers):
-    assert [rule.number for rule in rules(EXAMPLE).matching(user)] == numbers
+    assert [rule.number for rule in rules(EXAMPLE).naming(user or "")] == numbers
 
 
 def test_any_letter_case_matches_but_no_look_alike(rules):

@@ -1,22 +1,39 @@
-"""Memory and Redis keep the same promises."""
+"""SQLite and Redis keep the same promises, and memory those of a section."""
 
 import asyncio
+import contextlib
 import signal
+import sqlite3
+import stat
 
 import pytest
 
 from gateway.monitoring.metrics import Metrics
 from gateway.secret import Secret
+from gateway.state import sqlite_store
+from gateway.state.memory import MemorySection
 from gateway.state.redis_store import RedisStore
-from gateway.state.store import MemoryStore, StoreDown
-from gateway.state.table import Table, TableFull
+from gateway.state.sqlite_store import SqliteStore
+from gateway.state.store import StoreDown
+
+KEY = Secret("a key")
 
 
-@pytest.fixture(params=["memory", "redis"])
-def store(request):
-    if request.param == "memory":
-        return MemoryStore()
-    return RedisStore(request.getfixturevalue("redis").url, None, Metrics())
+def embedded(folder, run_key=KEY):
+    return SqliteStore(folder, run_key, Metrics())
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def store(request, tmp_path):
+    if request.param == "sqlite":
+        return embedded(tmp_path)
+    return RedisStore(request.getfixturevalue("redis").url, KEY, Metrics())
+
+
+@pytest.fixture
+def small_rooms(monkeypatch):
+    monkeypatch.setattr(sqlite_store, "MAX_ENTRIES", 5)
+    monkeypatch.setattr(sqlite_store, "_SWEEP_SECONDS", 0)
 
 
 def run(store, steps):
@@ -29,29 +46,48 @@ def run(store, steps):
     asyncio.run(main())
 
 
+async def until_back(store):
+    while await asyncio.gather(store.ping(), return_exceptions=True) != [None]:  # noqa: ASYNC110
+        await asyncio.sleep(0.1)
+
+
+async def values_counters_and_windows(entries):
+    assert sum(await asyncio.gather(*(entries.add("k", "first", 60) for _ in range(50)))) == 1
+    assert sum(await asyncio.gather(*(entries.swap("k", "first", "second", 60) for _ in range(9)))) == 1
+    assert await entries.get("k") == "second"
+    assert [taken for taken in await asyncio.gather(*(entries.take("k") for _ in range(9))) if taken] == ["second"]
+    await entries.set("brief", "v", 0.05)
+    assert await entries.spend("short", 1, 1, 1)
+    await asyncio.sleep(1.05)
+    assert [await entries.get(key) for key in ("k", "brief")] == [None, None]
+    assert not await entries.swap("brief", "v", "w", 60) and await entries.add("brief", "again", 60)
+    assert await entries.spend("short", 1, 1, 1)
+
+    assert [(await entries.count("c", change, 60)).total for change in (0, 1, 1, 0, -1, -1, -1)] == [
+        0,
+        1,
+        2,
+        2,
+        1,
+        0,
+        0,
+    ]
+
+    assert [await entries.spend("w", amount, 10, 60) for amount in (6, 5, 4, 1)] == [True, False, True, False]
+    total, seconds_left = await entries.spent("w", 10, 60)
+    assert total == 10 and 0 < seconds_left <= 60
+    assert (await entries.spent("w", 5, 60)).total == 5
+
+
 def test_values_counters_and_windows(store):
     async def steps():
-        assert sum(await asyncio.gather(*(store.add("k", "first", 60) for _ in range(50)))) == 1
-        assert await store.get("k") == "first" and await store.section("other").get("k") is None
-        await store.delete("k")
-        await store.set("brief", "v", 0.05)
-        await asyncio.sleep(0.1)
-        assert [await store.get(key) for key in ("k", "brief")] == [None, None]
-
-        assert [(await store.count("c", change, 60)).total for change in (0, 1, 1, -1, -1, -1)] == [0, 1, 2, 1, 0, 0]
-
-        assert [await store.spend("w", amount, 10, 60) for amount in (6, 5, 4, 1)] == [True, False, True, False]
-        total, seconds_left = await store.spent("w", 10, 60)
-        assert total == 10 and 0 < seconds_left <= 60
-        assert await store.spend("short", 1, 1, 1) and not await store.spend("short", 1, 1, 1)
-        await asyncio.sleep(1.05)
-        assert await store.spend("short", 1, 1, 1)
+        await asyncio.gather(*map(values_counters_and_windows, (store, store.section("other"), MemorySection())))
 
     run(store, steps)
 
 
 def test_a_store_that_hangs_is_waited_for_once_and_found_again(redis):
-    store = RedisStore(redis.url, None, Metrics())
+    store = RedisStore(redis.url, KEY, Metrics())
     section = store.section("calls")
 
     async def steps():
@@ -63,39 +99,75 @@ def test_a_store_that_hangs_is_waited_for_once_and_found_again(redis):
             store.get("k").send(None)  # it fails without ever suspending
         assert [await section.spend("w", 1, 1, 60) for _ in range(2)] == [True, False]
         redis.process.send_signal(signal.SIGCONT)
-        while True:
-            await asyncio.sleep(0.1)
-            if await asyncio.gather(store.get("k"), return_exceptions=True) == ["v"]:
-                return
+        await until_back(store)
+        assert await store.get("k") == "v"
 
     run(store, steps)
 
 
-def test_junk_fills_only_its_own_section():
-    store = MemoryStore()
-    junk = store.section("rejected")
+def test_a_locked_database_still_answers_reads_and_is_waited_for_once(tmp_path):
+    store = embedded(tmp_path)
+    section = store.section("calls")
 
     async def steps():
-        await store.set("ledger", "sent", 60)
-        for number in range(50_001):
-            await junk.set(str(number), "x", 60)
-        assert [await junk.get("0"), await junk.get("50000"), await store.get("ledger")] == [None, "x", "sent"]
+        await store.set("k", "v", 60)
+        with contextlib.closing(sqlite3.connect(tmp_path / "state.sqlite3")) as other:
+            other.execute("BEGIN IMMEDIATE")
+            write = asyncio.create_task(store.set("k", "w", 60))
+            assert await store.get("k") == "v" and not write.done()
+            with pytest.raises(StoreDown, match="locked"):
+                await write
+            with pytest.raises(StoreDown):
+                store.set("k", "w", 60).send(None)
+            await section.set("meanwhile", "kept", 60)
+            assert [await store.get("k"), await section.get("meanwhile")] == ["v", "kept"]
+        await until_back(store)
 
     run(store, steps)
 
 
-def test_a_table_that_may_not_forget_refuses_when_full():
-    table = Table(forgets=False, size=2)
-    table.put("long", 1, 60)
-    table.put("expired", 2, 0)
-    table.put("third", 3, 60)
-    table.put("long", 4, 60)
-    with pytest.raises(TableFull):
-        table.put("fourth", 5, 60)
-    assert [table.get("long"), table.get("third")] == [4, 3]
+def test_junk_fills_only_its_own_room(tmp_path, small_rooms):
+    store = embedded(tmp_path)
+    junk, strangers = store.section("rejected"), store.apart("strangers")
+
+    async def steps():
+        for number in range(9):
+            await junk.set(str(number), "x", 60)
+            await store.set(f"own {number}", "x", 60)
+        assert [await junk.get("0"), await junk.get("8"), await store.get("own 0")] == [None, "x", "x"]
+        for number in range(5):
+            await strangers.set(str(number), "x", 60)
+        with pytest.raises(StoreDown, match="full"):
+            await strangers.add("one more", "x", 60)
+        await strangers.set("0", "changed", 60)
+        assert await store.add("one more", "x", 60) and await store.get("0") == "changed"
+
+    run(store, steps)
 
 
-def test_a_digest_depends_on_the_key_and_on_where_parts_end():
-    one, same, other = (MemoryStore(Secret(key)) for key in ("one", "one", "other"))
-    assert one.digest("a", "b") == same.digest("a", "b")
-    assert len({one.digest("a", "b"), other.digest("a", "b"), one.digest("ab"), MemoryStore().digest("a", "b")}) == 4
+def test_the_folder_is_private_and_a_later_run_finds_all_but_the_passwords(tmp_path):
+    folder = tmp_path / "state"
+    first, later = embedded(folder), embedded(folder, Secret("another run"))
+
+    async def steps():
+        await first.set(first.digest("a", "b"), "v", 60)
+        assert await later.get(later.digest("a", "b")) == "v"
+        assert {stat.S_IMODE(path.stat().st_mode) for path in folder.iterdir()} == {0o600}
+        await later.close()
+
+    run(first, steps)
+    assert stat.S_IMODE(folder.stat().st_mode) == 0o700
+    assert first.password_digest("hunter2") not in (later.password_digest("hunter2"), first.digest("hunter2"))
+    assert len({first.digest("a", "b"), first.digest("ab"), embedded(tmp_path / "other").digest("a", "b")}) == 3
+
+
+def test_a_database_that_is_newer_or_damaged_is_named_and_left_alone(tmp_path):
+    file = tmp_path / "state.sqlite3"
+    with contextlib.closing(sqlite3.connect(file)) as newer:
+        newer.execute("PRAGMA user_version = 2")
+    for content, reason in ((file.read_bytes(), "newer release"), (b"not a database" * 100, "damaged")):
+        file.write_bytes(content)
+        store = embedded(tmp_path)
+        with pytest.raises(StoreDown, match=reason):
+            run(store, store.ping)
+        assert file.read_bytes() == content

@@ -80,7 +80,7 @@ def test_port_and_security_default_from_each_other(protocol, port, security, exp
         (LOGIN | {"SMTP_USER": "ann"}, "SMTP_PASSWORD"),
         (LOGIN | {"MCP_AUTH_TOKEN": "short"}, "16 characters"),
         ({"MCP_AUTH_TOKEN": "x" * 16}, "MAIL_GATE_TOKEN"),
-        ({"MAIL_WORKERS": "2"}, "--state-url"),
+        ({"MAIL_STATE_URL": "redis://127.0.0.1"}, "MAIL_STATE_KEY"),
     ],
 )
 def test_a_bad_setting_is_named(environ, named):

@@ -3,8 +3,10 @@
 import asyncio
 
 from gateway.front.pages.render import notice_page
+from gateway.monitoring.metrics import Metrics
+from gateway.secret import Secret
 from gateway.state.sealed import Revocations, SealedRecords, new_token, seal, unseal
-from gateway.state.store import MemoryStore
+from gateway.state.sqlite_store import SqliteStore
 
 
 def test_only_its_token_and_kind_open_a_record():
@@ -17,9 +19,9 @@ def test_only_its_token_and_kind_open_a_record():
         assert unseal(token, "link", damaged) is None
 
 
-def test_revoking_ends_one_users_earlier_records():
+def test_revoking_ends_one_users_earlier_records(tmp_path):
     async def run():
-        store = MemoryStore()
+        store = SqliteStore(tmp_path, Secret("a key"), Metrics())
         records = SealedRecords(store, "link")
         ann, bob = [await records.create(user, {"of": user}, 60) for user in ("ann@example.org", "bob@example.org")]
         await Revocations(store).revoke(" Ann@Example.org")

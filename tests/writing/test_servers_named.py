@@ -12,6 +12,7 @@ from gateway.front.authentication import header_principal
 from gateway.front.dispatch import call_tool
 from gateway.net.network import Network
 from gateway.settings.load import load_settings
+from gateway.state import sqlite_store
 from tests.servers.ports import LOOPBACK
 from tests.servers.relay import Relay
 
@@ -21,7 +22,7 @@ NOTE = {"to": "bob@example.org", "body": "Hello"}
 
 
 @pytest.fixture
-def services(own, ca, smtp, imap, gateway_env):
+def services(tmp_path, own, ca, smtp, imap, gateway_env):
     def build(smtp_host):
         wire = own(Relay(smtp.plain, tls=ca.context_for(smtp_host)))
 
@@ -34,7 +35,7 @@ def services(own, ca, smtp, imap, gateway_env):
             return sock
 
         sending = {"MAIL_ALLOW_SEND": "true", "MAIL_SEND_ALLOW": "@example.org", "MAIL_SENDS_PER_HOUR": "50"}
-        env = gateway_env | sending | {"SMTP_HOST": smtp_host, "SMTP_PORT": "465"}
+        env = gateway_env | sending | {"SMTP_HOST": smtp_host, "SMTP_PORT": "465", "MAIL_STATE_DIR": tmp_path}
         settings = load_settings({}, {name: str(value) for name, value in env.items()})
         return build_services(settings, Network(settings, resolve, dial))
 
@@ -69,11 +70,13 @@ def test_the_sent_copy_follows_the_host_and_not_the_address(services, new_user, 
     assert (len(user.deliveries), len(user.uids("Sent"))) == (1, copies)
 
 
-def test_strangers_with_their_own_server_cannot_fill_the_companys_ledger(services, user):
+def test_strangers_with_their_own_server_cannot_fill_the_companys_ledger(services, user, monkeypatch):
+    monkeypatch.setattr(sqlite_store, "MAX_ENTRIES", 20)
+    monkeypatch.setattr(sqlite_store, "_SWEEP_SECONDS", 0)
     gateway = services("relay.example.org")
 
     async def steps():
-        for number in range(50_000):
+        for number in range(20):
             await gateway.submission.ledgers.of(f"{number}.evil.test").add(str(number), "begun", 60)
             await gateway.store.spend(str(number), 1, 50, 60)
         assert await send(gateway, user.headers) == "SERVER_BUSY"

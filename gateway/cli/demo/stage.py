@@ -5,6 +5,7 @@ import contextlib
 import signal
 import socket
 import sys
+import tempfile
 from collections.abc import AsyncIterator
 
 import click
@@ -37,7 +38,7 @@ def _invite(url: str) -> None:
     click.secho("\nNow try it yourself, as Ann:", bold=True)
     click.echo(f"\n  claude mcp add --transport http mail-demo {url} {headers}\n")
     click.echo(f"{BOB} has the password {PASSWORDS[BOB]}. Mail between the two arrives; other mail goes nowhere.")
-    click.echo("Everything is in memory. Press Ctrl+C to stop.")
+    click.echo("Nothing is kept. Press Ctrl+C to stop.")
 
 
 def _free_port(wanted: int) -> int:
@@ -78,17 +79,18 @@ async def _mail_servers() -> AsyncIterator[dict[str, str]]:
 
 @contextlib.asynccontextmanager
 async def _gateway(address: str, variables: dict[str, str]) -> AsyncIterator[asyncio.subprocess.Process]:
-    # Only these variables: a real login in the person's own environment must not reach the demo.
-    process = await asyncio.create_subprocess_exec(
-        sys.executable, "-m", "gateway", "serve", "--bind", address, *FLAGS, env=variables
-    )
-    try:
-        await _until_healthy(address, process)
-        yield process
-    finally:
-        with contextlib.suppress(ProcessLookupError):
-            process.terminate()
-        await process.wait()
+    with tempfile.TemporaryDirectory(prefix="mail-gateway-demo-") as state:
+        # Only these variables: a real login in the person's own environment must not reach the demo.
+        process = await asyncio.create_subprocess_exec(
+            sys.executable, "-m", "gateway", "serve", "--bind", address, "--state-dir", state, *FLAGS, env=variables
+        )
+        try:
+            await _until_healthy(address, process)
+            yield process
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                process.terminate()
+            await process.wait()
 
 
 async def _until_healthy(address: str, process: asyncio.subprocess.Process) -> None:

@@ -5,6 +5,7 @@ import json
 import socket
 
 from gateway.cli.doctor.report import Check, failed, length_of
+from gateway.cli.services import state_folder
 from gateway.front.authentication import configured_principal, header_principal
 from gateway.front.services import Services
 from gateway.secret import Secret
@@ -30,8 +31,7 @@ async def gateway_checks(services: Services, given: Given) -> list[Check]:
     checks += [_stdio(settings)] if settings.stdio else _http(settings)
     if settings.metrics_bind:
         checks.append(_can_listen("metrics", settings.metrics_bind, "--metrics-bind"))
-    if settings.state_url:
-        checks.append(await _store(services))
+    checks.append(await _store(services))
     return [*checks, _tool_budget(services)]
 
 
@@ -101,12 +101,14 @@ def _pinning(settings: Settings) -> Check:
 
 
 async def _store(services: Services) -> Check:
+    settings = services.settings
+    where = "at --state-url" if settings.state_url else f"in {state_folder(settings)}"
     try:
         await services.store.ping()
-    except StoreDown as reason:
-        remedy = "Check --state-url, and that the server runs. Without it, reading goes on and sending refuses."
-        return Check("state store", "fail", f"The store is down: {reason}.", remedy)
-    return Check("state store", "ok", "reached, and takes writes")
+    except StoreDown as failure:
+        remedy = f"{failure.remedy} Until then, reading goes on and sending refuses."
+        return Check("state store", "fail", f"The store {where} is down: {failure.reason}.", remedy)
+    return Check("state store", "ok", f"{where}, and takes writes")
 
 
 def _tool_budget(services: Services) -> Check:

@@ -3,6 +3,7 @@
 from gateway.accounts.providers import provider_at
 from gateway.cli.doctor.report import Check
 from gateway.front.services import Services
+from gateway.policy.rule_file import Rule
 from gateway.policy.rules import Rules
 from gateway.settings.endpoint import Endpoint
 from gateway.settings.model import Rights, Settings
@@ -10,6 +11,9 @@ from gateway.settings.model import Rights, Settings
 
 def policy_checks(services: Services, user: str | None) -> list[Check]:
     settings, rights = services.settings, services.rules.rights(user)
+    if user and (entry := services.rules.blocking(user)):
+        detail = f"This user is blocked, by the entry {entry}: every call gets NOT_ALLOWED, before any connection."
+        return [Check("policy file", "warn", detail, "To let them in, take it out of `blocked` and send SIGHUP.")]
     checks = [_rules(services.rules, user)] if settings.policy else []
     if settings.read_only:
         checks.append(Check("writing", "ok", "off (--read-only): no drafts, sends or changes"))
@@ -26,16 +30,21 @@ def sent_copy_check(settings: Settings, smtp: Endpoint) -> Check:
 
 
 def _rules(rules: Rules, user: str | None) -> Check:
-    valid = f"valid, with {len(rules.all)} rule{'' if len(rules.all) == 1 else 's'}"
+    lines = [f"valid, with {len(rules.all)} rule{'' if len(rules.all) == 1 else 's'}"]
+    if rules.blocked:
+        lines[0] += f" and {len(rules.blocked)} blocked"
     if user is None:
-        return Check(
-            "policy file", "ok", f"{valid}\nBelow is everyone's floor; --user LOGIN shows one person's rights."
-        )
-    matches = [
-        f"rule {rule.number} ({', '.join(rule.users)}) sets {', '.join(rule.grants) or 'nothing'}"
-        for rule in rules.matching(user)
-    ]
-    return Check("policy file", "ok", "\n".join([valid, *(matches or ["none matches this user"])]))
+        lines.append("Below is everyone's floor; --user LOGIN shows one person's rights.")
+    else:
+        lines += [_effect(rule, user) for rule in rules.naming(user)] or ["none matches this user"]
+    return Check("policy file", "ok", "\n".join(lines))
+
+
+def _effect(rule: Rule, user: str) -> str:
+    name, keys = f"rule {rule.number} ({', '.join(rule.users)})", ", ".join(rule.grants) or "nothing"
+    if rule.leaves_out(user):
+        return f"{name} does not apply, as its `except` names this user; it would set {keys}"
+    return f"{name} sets {keys}"
 
 
 def _sending(settings: Settings, rights: Rights) -> Check:

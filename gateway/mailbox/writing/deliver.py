@@ -145,13 +145,13 @@ class _Sending:
                     receipt = await self._earlier() or await self._send(smtp, imap_login)
         except GatewayError as error:
             if self.committed:
-                self._submission.audit.finished(self._record, error.code)
+                self._submission.audit.finished(self._record, error)
             raise
         finally:
             imap_login.cancel()
         self._record.recipients, self._record.message_id = receipt.recipients, receipt.message_id
         self._record.action = "duplicate" if receipt.duplicate else ""
-        self._submission.audit.finished(self._record, "ok")
+        self._submission.audit.finished(self._record)
         return receipt
 
     async def _log_in_to_imap(self) -> GatewayError | None:
