@@ -6,7 +6,6 @@ from typing import Literal
 
 from gateway.content.charset import decode
 from gateway.content.clean import clean
-from gateway.content.html.convert import html_to_text
 from gateway.content.parts import Part
 from gateway.content.transfer import decode_transfer
 
@@ -31,16 +30,18 @@ class Body:
     """Whether the part goes on past `text`."""
 
 
-def part_text(part: Part, data: bytes, form: Form = "text", *, quick: bool = False) -> Body:
-    """`data` is the part as it was sent. With `quick`, HTML that may be slow raises NotQuick."""
+def part_text(part: Part, data: bytes, form: Form = "text") -> Body:
+    """`data` is the part as it was sent."""
     text = decode(decode_transfer(data, part.encoding), part.charset).replace("\r\n", "\n")
-    body = Body(text) if form.endswith("source") else _readable(part, text, links=form != "preview", quick=quick)
+    body = Body(text) if form.endswith("source") else _readable(part, text, links=form != "preview")
     return body if form.startswith("exact") else replace(body, text=clean(body.text))
 
 
-def _readable(part: Part, text: str, *, links: bool, quick: bool) -> Body:
+def _readable(part: Part, text: str, *, links: bool) -> Body:
     if part.is_html:
-        page = html_to_text(text, links=links, quick=quick)
+        from gateway.content.html.convert import html_to_text  # only workers load the HTML libraries
+
+        page = html_to_text(text, links=links)
         return Body(page.text, page.hidden, page.cut)
     if part.content_type in ("text/enriched", "text/richtext"):
         text = _ENRICHED_COMMAND.sub(r"\1", text)

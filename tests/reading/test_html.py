@@ -1,9 +1,10 @@
 """HTML as a person sees it."""
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from gateway.content.html.convert import html_to_text
-from gateway.content.html.stylesheet import NotQuick
 
 HIDING_STYLES = [
     "display:none",
@@ -88,7 +89,72 @@ def test_layout(html, text):
     assert html_to_text(html).text == text
 
 
-@pytest.mark.parametrize("html", ["<b>" * 300, "<style>div div p {color:red}</style>", "<style>:has(a){color:red}"])
-def test_what_may_be_slow_is_not_done_in_place(html):
-    with pytest.raises(NotQuick):
-        html_to_text(html, quick=True)
+@pytest.mark.parametrize(
+    ("html", "text"),
+    [
+        ("on <s>Tues<b>day</b> </s>Thursday", "on ~~Tuesday~~ Thursday"),
+        ("<style>.old {text-decoration: red line-through}</style><i class=old>900</i> 750", "~~900~~ 750"),
+        ('<del><p>One</p><p style="text-decoration:none">Two</p></del>', "~~One~~\n\n~~Two~~"),
+        ('<s style="text-decoration:none">Kept</s>', "Kept"),
+        ("<s>$59<sup>99</sup></s> $49<sup>99</sup>, CO<sub>2</sub>, 21<sup>st</sup>", "~~$59⁹⁹~~ $49⁹⁹, CO₂, 21st"),
+        ('$49<span style="font-size:60%;vertical-align:top">99</span>', "$49⁹⁹"),
+        ('$49<span style="font-size:9px;position:relative;top:-0.5em">99</span>', "$49⁹⁹"),
+        ('x<span style="vertical-align:super">n</span> <span style="vertical-align:top">12</span>', "x^(n) 12"),
+    ],
+)
+def test_struck_raised_and_lowered_text_is_marked(html, text):
+    page = html_to_text(html)
+    assert (page.text, page.has_marks) == (text, text != "Kept")
+
+
+def test_white_words_over_a_picture_stay():
+    html = '<div style="position:relative"><img src="a.png"><p style="position:absolute;color:#fff">shown</p></div>'
+    assert html_to_text(html).text == "shown"
+
+
+@pytest.mark.timeout(10)
+@pytest.mark.parametrize(
+    "selector", ["x" + " div" * 14, ":is(x" + " div" * 14 + ")", "div:has(" + "div " * 14 + "x)", "x" + " ~ p" * 14]
+)
+def test_selectors_that_make_a_matcher_backtrack_are_cheap_and_still_applied(selector):
+    rules = f"{selector} {{display:none}} {'div ' * 14} b {{display:none}}"
+    page = html_to_text(f"<style>{rules}</style>{'<div>' * 70}{'<p></p>' * 70}<p>shown<b>secret</b>")
+    assert (page.text, page.hidden, page.unchecked) == ("shown", len("secret"), False)
+
+
+@pytest.mark.parametrize(
+    "rules", ["* * {color:red}" * 2000, "*{" + "".join(f"--v{n}:0;" for n in range(2000)) + "}"], ids=["many", "long"]
+)
+def test_a_page_with_too_many_rules_is_read_and_says_so(rules):
+    page = html_to_text(f"<style>{rules}</style>{'<i>' * 2000}<b hidden>secret</b>shown")
+    assert (page.text, page.unchecked) == ("shown", True)
+
+
+@pytest.mark.parametrize(
+    "css",
+    [
+        pytest.param("width:" + "9" * 5000 + "px", id="digits"),
+        pytest.param("width:" + "(" * 5000 + ")" * 5000, id="brackets"),
+        pytest.param("width:" + "calc(" * 200 + "1px/0" + ")" * 200, id="calc"),
+        pytest.param("".join(f"--v{n + 1}:var(--v{n}) var(--v{n});" for n in range(60)) + "--v0:ha", id="laughs"),
+        pytest.param("".join(f"--v{n}:var(--v{n + 1});" for n in range(3000)), id="chain"),
+        "color:color();background:hsl(1e999,1e999%,1%);transform:rotateX(1e999deg) scale();font:/;clip:rect()",
+    ],
+)
+def test_absurd_values_do_not_stop_the_rest_from_hiding(css):
+    for html in (f'<p style="{css};opacity:0">secret</p>', f"<style>p{{{css};opacity:0}}</style><p>secret</p>"):
+        assert html_to_text(f"{html}shown").text == "shown"
+
+
+CSS_PIECES = (
+    "color: background: font: margin: padding: transform: clip-path: rotate: filter: --a: height:0 overflow:hidden "
+    "position:fixed var( --a calc( rgb( from color-mix( scale( inset( 0 1px 50% red ) ) ; ; , / + * ! \\ ' { } } p . # "
+    ": :not( :has( :nth-child( :lang( n [ ] > & @media @supports ( width <"
+)
+
+
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from([*CSS_PIECES.split(), " "]), max_size=25).map("".join))
+def test_any_css_is_read(css):
+    html = f'<style>{css}</style><style>{css}{{top:0}} p{{{css}}}</style><p style="{css}">x</p><i hidden>secret</i>'
+    assert set(html_to_text(html).text) <= {"x"}

@@ -11,9 +11,13 @@ from dataclasses import dataclass
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
+from gateway.content.html.declarations import Declarations, override, parse_style
 from gateway.content.html.lines import Lines, Table
-from gateway.content.html.stylesheet import Declarations, NotQuick, match_rules, override, parse_declarations
-from gateway.content.html.visibility import Look, look_of
+from gateway.content.html.style import STYLED_TAGS, STYLING_ATTRIBUTES
+from gateway.content.html.stylesheet import Cascade, cascade
+from gateway.content.html.visibility import Grounds, Look, look_of
+
+Attributes = dict[str, str | None]
 
 _NOT_TEXT = frozenset({"head", "script", "style", "title", "template", "iframe", "noembed", "noframes", "desc"})
 _PARAGRAPHS = frozenset({"p", "h1", "h2", "h3", "h4", "h5", "h6", "blockquote", "pre", "hr", "dl", "figure"})
@@ -23,6 +27,8 @@ _BLOCKS = frozenset(
     | {"section", "article", "header", "footer", "main", "nav", "aside", "details", "summary", "figcaption"}
     | _LISTS
 )
+_LAID_OUT = _PARAGRAPHS | _BLOCKS | {"br", "a", "img", "svg"}
+_DOCTYPE = re.compile(r"(?:\s|<!--.*?-->|<\?[^>]*+>)*+(<!doctype[^>]{0,300}>)", re.IGNORECASE | re.DOTALL)
 _LINK = re.compile(r"(?:https?://|ftp://|mailto:|tel:)\S", re.IGNORECASE)
 _SCHEME = re.compile(r"^(?:https?://|mailto:|tel:)", re.IGNORECASE)
 _TAG = re.compile(r"<(/?)([a-zA-Z][a-zA-Z0-9]*+)(?![:a-zA-Z])")
@@ -30,31 +36,38 @@ _NEVER_NESTS = frozenset(
     {"br", "img", "hr", "meta", "link", "input", "col", "area", "wbr", "p", "li", "td", "th", "tr", "option", "a"}
 )
 _MAX_DEPTH = 3000
-_MAX_QUICK_TAGS = 120
-_MAX_QUICK_CHARACTERS = 12_000
-_MAX_URL = 2000
 _MAX_ALT = 100
 _MAX_COLSPAN = 20
 
 
 @dataclass(frozen=True)
-class Page:
+class Rendering:
     text: str
     hidden: int = 0
     """How many characters a person would not have seen."""
     cut: bool = False
+    unchecked: bool = False
+    """The page has too many style rules to apply, so the text may hold some that is hidden."""
+    has_marks: bool = False
+    """Some text is marked as struck out, raised or lowered."""
 
 
-def html_to_text(html: str, *, links: bool = True, quick: bool = False) -> Page:
-    """`links` adds link targets and picture descriptions. With `quick`, a page that may be slow raises NotQuick."""
-    if quick and (len(html) > _MAX_QUICK_CHARACTERS or html.count("<") > _MAX_QUICK_TAGS):
-        raise NotQuick
+def html_to_text(html: str, *, links: bool = True) -> Rendering:
+    """The text that a person would see. `links` adds link targets and picture descriptions."""
     end = too_deep_at(html)
-    tree = LexborHTMLParser(html[:end])
-    walker = _Walker(match_rules(tree, quick=quick), links)
+    tree, quirks = LexborHTMLParser(html[:end]), _is_in_quirks_mode(html)
+    rules = cascade(tree, len(html), quirks=quirks)
+    walker = _Walker(rules, links, quirks)
     if tree.root:
         walker.walk(tree.root.parent or tree.root)
-    return Page(walker.lines.text(), walker.hidden, cut=end is not None)
+    text = walker.lines.text()
+    return Rendering(text, walker.hidden, end is not None, not rules.complete, walker.lines.has_marks)
+
+
+def _is_in_quirks_mode(html: str) -> bool:
+    """Whether browsers lay the page out by their old rules. Only then does the parser put a table in a paragraph."""
+    doctype = _DOCTYPE.match(html)
+    return not doctype or LexborHTMLParser(f"{doctype[1]}<p><table>").css_first("p > table") is not None
 
 
 def too_deep_at(html: str) -> int | None:
@@ -71,23 +84,26 @@ def too_deep_at(html: str) -> int | None:
 
 
 class _Walker:
-    def __init__(self, rules: dict[int, Declarations], links: bool) -> None:
+    def __init__(self, rules: Cascade, links: bool, quirks: bool) -> None:
         self.lines = Lines()
         self.hidden = 0
         self._rules = rules
         self._links = links
+        self._quirks = quirks
         self._styles: dict[str, Declarations] = {}
+        self._looks: dict[tuple[object, ...], Look] = {}
+        self._backdrop: Grounds = ()  # what was painted last, and so may lie under text that is placed over it
         self._tables: list[Table] = []
         self._list_numbers: list[int | None] = []
         self._link_words: list[str] = []
 
     def walk(self, document: LexborNode) -> None:
         stack: list[tuple[LexborNode, str, Look]] = []
-        node, look = document.first_child, Look()
+        node, look, rules = document.first_child, Look(), self._rules.declarations
         while node is not None or stack:
             if node is None:
                 node, tag, outer = stack.pop()
-                if not look.removed:
+                if tag in _LAID_OUT and not look.removed:
                     self._leave(node, tag)
                 look = outer
             elif (tag := node.tag or "") == "-text":
@@ -96,33 +112,49 @@ class _Walker:
                 self._comment(node.comment_content or "")
             elif tag not in _NOT_TEXT and node.is_element_node:
                 stack.append((node, tag, look))
-                attributes = node.attributes
-                look = look_of(tag, attributes, self._declarations(node, attributes.get("style")), look)
                 if not look.removed:
-                    self._enter(tag, attributes, look)
+                    attributes, from_sheets = node.attributes, rules.get(node.mem_id) if rules else None
+                    if from_sheets or tag in STYLED_TAGS or not STYLING_ATTRIBUTES.isdisjoint(attributes):
+                        look = self._look(tag, attributes, from_sheets, look)
+                    if tag in _LAID_OUT and not look.removed:
+                        self._enter(tag, attributes, look)
                 node = node.first_child
                 continue
             node = node.next
 
-    def _declarations(self, node: LexborNode, style: str | None) -> Declarations:
-        from_sheets = self._rules.get(node.mem_id, {})
-        if not style:
-            return from_sheets
-        if style not in self._styles:
-            self._styles[style] = parse_declarations(style)
-        return override(from_sheets, self._styles[style]) if from_sheets else self._styles[style]
+    def _look(self, tag: str, attributes: Attributes, from_sheets: Declarations | None, parent: Look) -> Look:
+        """Mail repeats a few styles many times, so each is worked out once under each parent's look."""
+        styling = [item for item in attributes.items() if item[0] in STYLING_ATTRIBUTES]
+        key = (parent, tag, "href" in attributes, id(from_sheets), *styling)
+        if (look := self._looks.get(key)) is None:
+            if from_sheets:
+                self._rules.count_use(from_sheets)
+            style = attributes.get("style") or ""
+            if style not in self._styles:
+                self._styles[style] = parse_style(style)
+            declarations = override(from_sheets, self._styles[style]) if from_sheets else self._styles[style]
+            look = self._looks[key] = look_of(tag, attributes, declarations, parent, quirks=self._quirks)
+        if look.grounds is not parent.grounds and not look.removed:
+            self._backdrop = look.grounds
+        return look
 
     def _text(self, text: str, look: Look) -> None:
-        if look.hides_text and not text.isspace():
+        if text.isspace():
+            if look.removed or not (look.preformatted or self.lines.has_started):
+                return
+        elif look.legible:
+            if not look.place.overlaid:
+                self._backdrop = look.grounds
+        elif not (look.place.overlaid and look.is_legible_on(self._backdrop)):
             self._count_hidden(text)
-        elif look.removed:
+            if not look.removed and look.font_px >= 1:  # it still takes up room between its neighbours
+                self.lines.write(" ")
             return
-        elif look.preformatted:
-            self.lines.write_verbatim(text)
-            self._link_words.append(text)
+        if look.preformatted:
+            self.lines.write_verbatim(text, look.marks)
         else:
-            self.lines.write(text)
-            self._link_words.append(text)
+            self.lines.write(text, look.marks)
+        self._link_words.append(text)
 
     def _comment(self, text: str) -> None:
         if not text.startswith(("[if", "[endif", "<![endif", "<!", "?xml")):  # markup for Outlook
@@ -132,14 +164,17 @@ class _Walker:
         if any(map(str.isalnum, text)):
             self.hidden += len(" ".join(text.split()))
 
-    def _enter(self, tag: str, attributes: dict[str, str | None], look: Look) -> None:
-        self._break_at(tag)
+    def _enter(self, tag: str, attributes: Attributes, look: Look) -> None:
+        if self.lines.has_started or tag in _PARAGRAPHS:
+            self._break_at(tag)
         if tag == "br":
             self.lines.line_break()
         elif tag == "a":
             self._link_words = []
-        elif tag == "img":
-            self._picture(attributes, look)
+        elif tag in ("img", "svg"):
+            self._backdrop = (None,)
+            if attributes.get("alt"):
+                self._picture(attributes, look)
         elif tag == "blockquote":
             self.lines.quote_depth += 1
         elif tag in _LISTS:
@@ -156,7 +191,8 @@ class _Walker:
             self.lines.start_cell(self._tables[-1])
 
     def _leave(self, node: LexborNode, tag: str) -> None:
-        self._break_at(tag)
+        if self.lines.has_started or tag in _PARAGRAPHS:
+            self._break_at(tag)
         if tag == "a":
             self._link_target(node.attrs.get("href") or "")
         elif tag == "blockquote":
@@ -170,7 +206,7 @@ class _Walker:
             self._tables.pop()
         elif tag == "tr" and self._tables:
             self.lines.end_row(self._tables[-1])
-        elif tag in ("td", "th") and self._tables:
+        elif tag in ("td", "th") and self._tables and "colspan" in node.attrs:
             for _ in range(1, min(_number(node.attrs.get("colspan"), 1), _MAX_COLSPAN)):
                 self.lines.start_cell(self._tables[-1])
 
@@ -186,16 +222,16 @@ class _Walker:
         if number is not None:
             self._list_numbers[-1] = number + 1
 
-    def _picture(self, attributes: dict[str, str | None], look: Look) -> None:
+    def _picture(self, attributes: Attributes, look: Look) -> None:
         description = " ".join((attributes.get("alt") or "")[:_MAX_ALT].split())
-        if look.invisible or min(_number(attributes.get(side), 99) for side in ("width", "height")) <= 2:
+        if not look.shows_pictures or min(_number(attributes.get(side), 99) for side in ("width", "height")) <= 2:
             self._count_hidden(description)
         elif description and self._links:
             self.lines.write(f" (image: {description}) ")
             self._link_words.append(description)
 
     def _link_target(self, href: str) -> None:
-        url = "".join(href[:_MAX_URL].split())
+        url = "".join(href.split())
         words = "".join(self._link_words).strip()
         self._link_words = []
         if self._links and words and _LINK.match(url) and _bare(url) != _bare(words):

@@ -1,96 +1,148 @@
-"""Which declarations apply to which element: the CSS cascade, for the properties that can hide text."""
+"""Works out which of a page's style rules apply to which element: the CSS cascade.
 
+The reader is taken to be at a desk, so rules for phones, print and dark mode are left out.
+"""
+
+import operator
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from selectolax.lexbor import LexborHTMLParser, SelectolaxError
+import tinycss2
+from selectolax.lexbor import LexborHTMLParser
 
-Declarations = dict[str, tuple[str, bool]]
-"""Property to its value and whether that is `!important`."""
-
-_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|<!--|-->", re.DOTALL)
-_ESCAPE = re.compile(r"\\(?:([0-9a-f]{1,5})\s?|(.))")
-_STRUCTURE = re.compile(r"""(?:"[^"\n]{0,200}+"|'[^'\n]{0,200}+'|[^{}])*+([{}]|\Z)""")
-_COMPOUND = re.compile(r"[\w.#:*-]+")
-# The reader is taken to be at a desk: rules for phones, print and dark mode are left out.
-_APPLIES = re.compile(
-    r"@(?:supports|layer)\b.*|@media(?:\s|,|\bonly\b|\ball\b|\bscreen\b|\band\b|\(\s*min-[\w-]+\s*:[^()]*\))*+",
-    re.DOTALL,
+from gateway.content.html.declarations import Declarations, from_nodes, override
+from gateway.content.html.selectors import Elements, Invalid, Match, Matcher, TooComplex
+from gateway.content.html.values import (
+    SCREEN_HEIGHT,
+    SCREEN_WIDTH,
+    Token,
+    number,
+    significant,
+    split_at_commas,
+    tokenize,
 )
-_PROPERTIES = frozenset(
-    {"display", "visibility", "opacity", "font-size", "color", "background-color", "background-image", "overflow"}
-    | {"width", "height", "max-width", "max-height", "position", "left", "top", "right", "margin-left", "margin-top"}
-    | {"text-indent", "clip", "clip-path", "transform", "white-space"}
-)
-_SHORTHANDS = {"background": "background-color", "overflow-x": "overflow", "overflow-y": "overflow"}
-_FONT_SIZE = re.compile(r"(?:^|\s)(0|[\d.]{1,10}(?:[a-z]{2,3}|%))(?:[\s/]|$)")
-_MAX_QUICK_SELECTORS = 20
+
+_STEPS_PER_CHARACTER = 3  # to tokenise
+_MOST_CHARACTERS_APPLIED = 1_000_000
+_SIZES = {"width": SCREEN_WIDTH, "height": SCREEN_HEIGHT, "color": 8, "pixel-ratio": 1, "monochrome": 0}
+_STATES = {"orientation": "landscape", "prefers-color-scheme": "light", "hover": "hover", "pointer": "fine"}
+_STATES |= {"prefers-reduced-motion": "no-preference", "forced-colors": "none", "scripting": "none"}
+_COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "=": operator.eq}
 
 
-class NotQuick(Exception):
-    """This page could take long enough to hold up other calls."""
+@dataclass
+class Cascade:
+    declarations: dict[int, Declarations] = field(default_factory=dict)
+    """By the element's `mem_id`. Elements that the same rules match share one object."""
+    complete: bool = True
+    """False if there were too many rules to apply them all."""
+    _characters_left: int = _MOST_CHARACTERS_APPLIED
+
+    def count_use(self, declarations: Declarations) -> None:
+        """Note that these are worked out once more. Past a limit, no rule applies to any further element."""
+        self._characters_left -= sum(len(declared.value) + 10 for declared in declarations.values())
+        if self._characters_left < 0:
+            self.declarations.clear()
+            self.complete = False
 
 
-def parse_declarations(css: str) -> Declarations:
-    css = css.lower()
-    if "\\" in css or "/*" in css:
-        css = _ESCAPE.sub(lambda match: match[2] or chr(int(match[1], 16)), _COMMENT.sub("", css))
-    found: Declarations = {}
-    for declaration in css.split(";"):
-        name, _, value = declaration.partition(":")
-        name = name.strip()
-        value, important, _ = value.partition("!")
-        if name == "font" and (size := _FONT_SIZE.search(value)):
-            name, value = "font-size", size[1]
-        name = _SHORTHANDS.get(name, name)
-        if name in _PROPERTIES and (important or name not in found or not found[name][1]):
-            found[name] = (value.strip(), bool(important))
+class _Rule(NamedTuple):
+    outside_layers: bool
+    specificity: int
+    elements: Elements
+    declarations: Declarations
+
+
+def cascade(tree: LexborHTMLParser, size: int, *, quirks: bool) -> Cascade:
+    """`size` is the page's length."""
+    reader, found = _Reader(Matcher(tree, size, quirks=quirks)), Cascade()
+    try:
+        for sheet in tree.tags("style"):
+            media, kind = (sheet.attributes.get(name) or "" for name in ("media", "type"))
+            if kind.lower() in ("", "text/css"):
+                reader.read_sheet(sheet.text(), media)
+    except (TooComplex, RecursionError):
+        found.complete = False
+    for rule in sorted(reader.rules, key=lambda rule: rule[:2]):
+        merged: dict[int, tuple[Declarations, Declarations]] = {}  # holds on to the first, whose id is the key
+        for key in rule.elements:
+            if (earlier := found.declarations.get(key)) is None:
+                found.declarations[key] = rule.declarations
+                continue
+            if id(earlier) not in merged:
+                merged[id(earlier)] = earlier, override(earlier, rule.declarations)
+            found.declarations[key] = merged[id(earlier)][1]
     return found
 
 
-def override(earlier: Declarations, later: Declarations) -> Declarations:
-    kept = {name: value for name, value in earlier.items() if value[1] and name in later and not later[name][1]}
-    return earlier | later | kept
+class _Reader:
+    def __init__(self, matcher: Matcher) -> None:
+        self.rules: list[_Rule] = []
+        self._matcher = matcher
 
+    def read_sheet(self, css: str, media: str) -> None:
+        self._matcher.spend(_STEPS_PER_CHARACTER * (len(css) + len(media)))
+        if _media_applies(tokenize(media)):
+            self._read(tinycss2.parse_stylesheet(tokenize(css)), [], outside_layers=True)
 
-def match_rules(tree: LexborHTMLParser, *, quick: bool) -> dict[int, Declarations]:
-    """What the page's style sheets declare for each element, by its `mem_id`."""
-    rules = [
-        (selector.strip(), declarations)
-        for sheet in tree.tags("style")
-        if _APPLIES.fullmatch(f"@media {sheet.attributes.get('media') or ''}".lower())
-        for selectors, block in _rules(sheet.text())
-        if (declarations := parse_declarations(block))
-        for selector in ([selectors] if "(" in selectors else selectors.split(","))
-    ]
-    # Matching selectors with combinators can take exponential time.
-    if quick and (len(rules) > _MAX_QUICK_SELECTORS or not all(_COMPOUND.fullmatch(rule[0]) for rule in rules)):
-        raise NotQuick
-    matched: dict[int, Declarations] = {}
-    for selector, declarations in sorted(rules, key=lambda rule: _specificity(rule[0])):
-        try:
-            nodes = tree.css(selector)
-        except SelectolaxError:
-            continue  # a browser skips what it cannot parse, too
+    def _read(self, nodes: Sequence[Token], matches: list[Match], outside_layers: bool) -> None:
+        """What a sheet or a block holds. `matches` are those of the rule that the block is in."""
+        if matches and (declarations := from_nodes(nodes)):
+            for elements, specificity in matches:
+                self._matcher.spend(len(elements) * (1 + len(declarations) // 20))
+                self.rules.append(_Rule(outside_layers, specificity, elements, declarations))
         for node in nodes:
-            earlier = matched.get(node.mem_id)
-            matched[node.mem_id] = override(earlier, declarations) if earlier else declarations
-    return matched
+            if node.type == "qualified-rule":
+                try:
+                    own = self._matcher.match_list(node.prelude, self._matcher.union(matches) if matches else None)
+                except Invalid:
+                    continue
+                if any(match.elements for match in own):
+                    self._read(tinycss2.parse_blocks_contents(node.content), own, outside_layers)
+            elif node.type == "at-rule" and node.content and _applies(node.lower_at_keyword, node.prelude):
+                inner = tinycss2.parse_blocks_contents(node.content)
+                self._read(inner, matches, outside_layers and node.lower_at_keyword != "layer")
 
 
-def _rules(css: str) -> Iterator[tuple[str, str]]:
-    """Each (selectors, declarations) that is not inside an at-rule for some other kind of screen."""
-    open_blocks: list[tuple[str, bool]] = []
-    for token in _STRUCTURE.finditer(_COMMENT.sub("", css)):
-        if token[1] == "{":
-            prelude = token[0][:-1].rpartition(";")[2].strip()
-            applies = not prelude.startswith("@") or bool(_APPLIES.fullmatch(prelude.lower()))
-            open_blocks.append((prelude, applies and (not open_blocks or open_blocks[-1][1])))
-        elif open_blocks:
-            prelude, applies = open_blocks.pop()
-            if applies and prelude and not prelude.startswith("@"):
-                yield prelude, token[0].removesuffix("}")
+def _applies(keyword: str, prelude: list[Token]) -> bool:
+    if keyword == "supports":
+        return _holds(prelude, supports=True)
+    return _media_applies(prelude) if keyword == "media" else keyword in ("layer", "scope")
 
 
-def _specificity(selector: str) -> tuple[int, int, int]:
-    return selector.count("#"), sum(map(selector.count, ".[:")), len(re.findall(r"(?:^|[\s>+~])[a-zA-Z]", selector))
+def _media_applies(tokens: list[Token]) -> bool:
+    return not significant(tokens) or any(map(_holds, split_at_commas(tokens)))
+
+
+def _holds(condition: Iterable[Token], supports: bool = False) -> bool:
+    """Terms joined by `and` or `or`, perhaps after `not`. With `supports`, all but other engines' features hold."""
+    tokens = significant(condition)
+    words = {token.lower_value for token in tokens if token.type == "ident"}
+    terms = [word in ("all", "screen") for word in words - {"and", "or", "not", "only"}]
+    for token in tokens:
+        if token.type == "() block":
+            inner = significant(token.content)
+            if any(part.type == "() block" for part in inner):
+                terms.append(_holds(inner, supports))
+            else:
+                terms.append(not re.search("-(?:moz|ms|o)-", token.serialize()) if supports else _has_feature(inner))
+        elif token.type != "ident":
+            terms.append(supports)
+    return bool(terms) and (any(terms) if "or" in words else all(terms)) != ("not" in words)
+
+
+def _has_feature(tokens: list[Token]) -> bool:
+    """`min-width: 600px`, `400px <= width < 900px` or `orientation: portrait`."""
+    written = next((token.lower_value for token in tokens if token.type == "ident"), "")
+    name = re.sub("-webkit-|min-|max-|device-|any-", "", written)
+    if name not in _SIZES:
+        return name in _STATES and tokens[-1].serialize().lower() in (_STATES[name], written)
+    sizes = [_SIZES[name] if token.type == "ident" else number(token) for token in tokens if token.type != "literal"]
+    signs = re.findall("[<>]=?|[=:]", "".join(token.value if token.type == "literal" else " " for token in tokens))
+    colon = ">=" if "min-" in written else "<=" if "max-" in written else "="
+    return len(signs) == len(sizes) - 1 and all(
+        left is not None and right is not None and _COMPARISONS[sign.replace(":", colon)](left, right)
+        for left, sign, right in zip(sizes, signs, sizes[1:], strict=False)
+    )

@@ -1,132 +1,219 @@
-"""Whether a person can see an element's text.
+"""Whether a person can see an element's text, and whether it is struck out, raised or lowered.
 
 Some properties remove an element with all that is in it. Others are inherited, and a child can undo them: layouts
 set `font-size:0` on a row and a real size on its cells. Where a value is not understood, the text stays.
 """
 
-import re
+from collections import ChainMap
 from collections.abc import Mapping
-from typing import NamedTuple
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
 
-from gateway.content.html.stylesheet import Declarations
+from gateway.content.html import geometry
+from gateway.content.html.declarations import FONT_SIZES, Declarations
+from gateway.content.html.lines import PLAIN, Marks
+from gateway.content.html.style import INLINE_TAGS, Style, Variables, style_of, variables_of
+from gateway.content.html.values import (
+    BLACK,
+    WHITE,
+    Color,
+    color,
+    colors_in,
+    components,
+    legacy_color,
+    length,
+    number,
+    significant,
+)
 
-_LENGTH = re.compile(r"([-+]?(?:\d{1,12}\.?\d{0,12}|\.\d{1,12}))([a-z%]*)")
-_PIXELS = {"": 1, "px": 1, "pt": 4 / 3, "em": 16, "rem": 16, "ex": 8, "%": 6, "in": 96, "cm": 38, "mm": 3.8}
-_RGB = re.compile(r"rgba?\(\s*(\d{1,3})[\s,]+(\d{1,3})[\s,]+(\d{1,3})(?:[\s,/]+([\d.]+%?))?\s*\)")
-_HEX = re.compile(r"#?([0-9a-f]{3}|[0-9a-f]{6})")
-_NAMED = {"white": "#ffffff", "black": "#000000"}
-_COLLAPSED = re.compile(r"scale[xy]?\(\s*0(?:\.0*)?\s*[,)]|rect\((?:[\s,]*[01](?:px)?){4}\s*\)|inset\((?:50|100)%\)")
-_INHERITS = frozenset({"", "inherit", "unset", "currentcolor"})
-_SMALLEST_LEGIBLE_PX = 2.1
-_OFF_SCREEN_PX = -900
+Grounds = tuple[Color | None, ...]
+"""The colours that may lie behind some text. None is a picture, which is not fetched and may be of any."""
+
+_SMALLEST_LEGIBLE_PX = 3.5
+_FAINTEST_LEGIBLE = 0.07  # #eee on white is just under it
+_MAX_COLORS = 8
+_EFFECTS = frozenset({"opacity", "mask-image", "filter"})
+_LINK_BLUE = Color(0, 0, 0.93)
 
 
-class Look(NamedTuple):
+@dataclass(slots=True, eq=False)
+class Look:
     """What an element hands down to its children."""
 
     removed: bool = False
     invisible: bool = False
     font_px: float = 16
-    color: str = "#000000"
-    background: str = "#ffffff"
+    letter_spacing: float = 0
+    place: geometry.Place = field(default_factory=geometry.Place)
+    color: Color = BLACK
+    fill: str = "currentcolor"
+    outlines: tuple[Color, ...] = ()
+    """The colours of the letters' shadows and strokes, and of a background that shows through them."""
+    opacity: float = 1
+    filters: tuple[tuple[float, float], ...] = ()
+    """Each is a factor for every channel of a colour, and what is then added."""
+    grounds: Grounds = (WHITE,)
     preformatted: bool = False
+    marks: Marks = PLAIN
+    variables: Variables = field(default_factory=ChainMap)
+    page_color: Color = BLACK
+    link_color: Color = _LINK_BLUE
+    legible: bool = True
+    """On `grounds`."""
 
     @property
-    def hides_text(self) -> bool:
-        return (
-            self.removed
-            or self.invisible
-            or self.font_px < _SMALLEST_LEGIBLE_PX
-            or self.color in ("transparent", self.background)
+    def shows_pictures(self) -> bool:
+        return not (self.removed or self.invisible or self.place.is_off_screen) and (
+            min(self.opacity, self.place.scale) >= _FAINTEST_LEGIBLE
         )
 
+    def is_legible_on(self, grounds: Grounds) -> bool:
+        if self.removed or self.invisible or self.place.is_off_screen:
+            return False
+        if self.font_px * self.place.scale < _SMALLEST_LEGIBLE_PX or self.letter_spacing < -0.4 * self.font_px:
+            return False
+        fill = self.color if self.fill == "currentcolor" else color(self.fill, self.color) or self.color
+        for ink in map(self.filtered, (fill, *self.outlines)):
+            for ground in grounds:
+                if self.opacity * ink.alpha * (ink.distance(ground) if ground else 1) >= _FAINTEST_LEGIBLE:
+                    return True
+        return False
 
-def look_of(tag: str, attributes: Mapping[str, str | None], declarations: Declarations, parent: Look) -> Look:
-    if parent.removed:
-        return parent
-    style = _implied_style(tag, attributes)
-    if not style and not declarations:
-        return parent
-    style.update((name, value) for name, (value, _) in declarations.items())
-    visibility, color = style.get("visibility", ""), style.get("color", "")
-    white_space = style.get("white-space", "")
-    return Look(
-        removed=_is_removed(style),
-        invisible=visibility in ("hidden", "collapse") or (parent.invisible and visibility != "visible"),
-        font_px=_font_px(style.get("font-size", ""), parent.font_px),
-        color=parent.color if color in _INHERITS else _color(color),
-        background=_background(style, parent.background),
-        preformatted=white_space.startswith("pre") if white_space else parent.preformatted,
-    )
-
-
-def _implied_style(tag: str, attributes: Mapping[str, str | None]) -> dict[str, str]:
-    """The style that tags and old attributes stand for."""
-    style = {}
-    if "hidden" in attributes or (tag == "dialog" and "open" not in attributes):
-        style["display"] = "none"
-    if background := attributes.get("bgcolor"):
-        style["background-color"] = background.strip().lower()
-    if attributes.get("background"):
-        style["background-image"] = "url()"
-    if tag == "pre":
-        style["white-space"] = "pre"
-    elif tag == "a" and "href" in attributes:
-        style["color"] = "#0000ee"
-    elif tag == "body":
-        style["color"] = (attributes.get("text") or "").strip().lower()
-    elif tag == "font":
-        style["color"] = (attributes.get("color") or "").strip().lower()
-        style["font-size"] = "medium" if attributes.get("size") else ""
-    return style
+    def filtered(self, painted: Color) -> Color:
+        for factor, addend in self.filters:
+            red, green, blue = (max(0, min(channel * factor + addend, 1)) for channel in painted[:3])
+            painted = Color(red, green, blue, painted.alpha)
+        return painted
 
 
-def _is_removed(style: dict[str, str]) -> bool:
-    if style.get("display") == "none" or _is_clear(style.get("opacity", "")):
-        return True
-    flat = {name for name in ("width", "height", "max-width", "max-height") if _at_most(style.get(name), 1)}
-    if flat and (style.get("overflow") in ("hidden", "clip") or "max-height" in flat or {"width", "height"} <= flat):
-        return True
-    shifts = ["text-indent", "margin-left", "margin-top"]
-    if style.get("position") in ("absolute", "fixed", "relative"):
-        shifts += ["left", "top", "right"]
-    return any(_at_most(style[name], _OFF_SCREEN_PX) for name in shifts if name in style) or any(
-        _COLLAPSED.search(style[name]) for name in ("transform", "clip", "clip-path") if name in style
-    )
+_REMOVED = Look(removed=True, legible=False)
+_FIELDS = attrgetter(*(own.name for own in fields(Look)))  # copies five times as fast as `replace`
 
 
-def _at_most(length: str | None, pixels: float) -> bool:
-    match = _LENGTH.fullmatch(length) if length else None
-    return match is not None and float(match[1]) * _PIXELS.get(match[2], 10) <= pixels
+def look_of(
+    tag: str, attributes: Mapping[str, str | None], declarations: Declarations, parent: Look, *, quirks: bool
+) -> Look:
+    variables = variables_of(declarations, parent.variables)
+    style = style_of(tag, attributes, declarations, variables)
+    if style.get("display") in ("none", "table-column", "table-column-group"):
+        return _REMOVED
+    if style.get("content-visibility") == "hidden":
+        return _REMOVED
+    look = Look(*_FIELDS(parent))
+    look.variables = variables
+    if tag == "a" and "href" in attributes and "color" not in declarations:
+        look.color = parent.link_color
+    elif tag == "table" and quirks:  # without a modern doctype, a table inherits none of these
+        look.color, look.font_px, look.preformatted = parent.page_color, 16, False
+    _set_text(look, tag, style)
+    if not geometry.PROPERTIES.isdisjoint(style):
+        if geometry.is_clipped_away(tag, style, look.font_px):
+            return _REMOVED
+        look.place = geometry.place_of(style, look.font_px, parent.place)
+    if not _EFFECTS.isdisjoint(style):
+        _set_effects(look, style)
+    _set_colors(look, style)
+    if tag == "body":
+        look.page_color = look.color
+        look.link_color = color(legacy_color(attributes.get("link") or "")) or _LINK_BLUE
+    elif tag == "svg":
+        look.place = look.place._replace(overlaid=True)
+    look.legible = look.is_legible_on(look.grounds)
+    return look
 
 
-def _is_clear(opacity: str) -> bool:
-    match = _LENGTH.fullmatch(opacity)
-    return match is not None and float(match[1]) <= (5 if match[2] == "%" else 0.05)
+def _set_text(look: Look, tag: str, style: Style) -> None:
+    outer_px = look.font_px
+    if size := style.get("font-size"):
+        relative = {"smaller": outer_px / 1.2, "larger": outer_px * 1.2}
+        look.font_px = FONT_SIZES.get(size) or relative.get(size) or max(length(size, outer_px, outer_px) or 0, 0)
+    if "letter-spacing" in style:
+        look.letter_spacing = length(style["letter-spacing"], look.font_px, look.font_px) or 0
+    if "visibility" in style:
+        look.invisible = style["visibility"] in ("hidden", "collapse")
+    if "white-space" in style:
+        look.preformatted = style["white-space"].startswith(("pre", "break"))
+    if "line-through" in style.get("text-decoration-line", ""):
+        look.marks = look.marks._replace(struck=True)
+    if tag in INLINE_TAGS and (shift := _shift(tag, style, is_smaller=look.font_px < outer_px)):
+        look.marks = look.marks._replace(shift=shift)
 
 
-def _font_px(size: str, inherited: float) -> float:
-    match = _LENGTH.fullmatch(size)
-    if not match:
-        return inherited if size in _INHERITS or size in ("smaller", "larger") else 16
-    number, unit = float(match[1]), match[2]
-    if unit in ("em", "%"):
-        return inherited * number / (100 if unit == "%" else 1)
-    return number * _PIXELS.get(unit, 10) if number >= 0 else inherited
+def _shift(tag: str, style: Style, is_smaller: bool) -> int:
+    """1 for raised text and -1 for lowered. Shops set their cents small and at the top, without `<sup>`."""
+    align = style.get("vertical-align", "")
+    if tag in ("sup", "sub") or align in ("super", "sub"):
+        return -1 if "sub" in (tag, align) else 1
+    if not is_smaller or style.get("display", "inline") != "inline":
+        return 0
+    up = 3 if align in ("top", "text-top") else length(align, 16, 16) or 0
+    if style.get("position") == "relative":
+        up += (length(style.get("bottom", "0"), 16, 16) or 0) - (length(style.get("top", "0"), 16, 16) or 0)
+    return (up >= 3) - (up <= -3)
 
 
-def _color(value: str) -> str:
-    if rgb := _RGB.fullmatch(value):
-        if rgb[4] and _is_clear(rgb[4]):
-            return "transparent"
-        return "#" + "".join(f"{int(channel):02x}" for channel in rgb.groups()[:3])
-    if digits := _HEX.fullmatch(value):
-        return "#" + (digits[1] if len(digits[1]) == 6 else "".join(2 * digit for digit in digits[1]))
-    return _NAMED.get(value, value)
+def _set_effects(look: Look, style: Style) -> None:
+    """Opacity, filters and masks."""
+    if "opacity" in style:
+        look.opacity *= _share(length(style["opacity"], 16, 1))
+    if "mask-image" in style and (mask := _painted(style["mask-image"], look.color)):
+        look.opacity *= max(shade.alpha if shade else 1 for shade in mask)
+    inherited, look.filters = look.filters, ()
+    for call in components(style["filter"]) if "filter" in style else ():
+        if call.type != "function":
+            continue
+        amount = next((number(token, look.font_px, 1) for token in significant(call.arguments)), 1)
+        if amount is None:
+            continue
+        linear = {"brightness": (amount, 0), "contrast": (amount, (1 - amount) / 2)}
+        linear["invert"] = (1 - 2 * _share(amount), _share(amount))
+        if call.lower_name in linear:
+            look.filters = (*look.filters, linear[call.lower_name])[:_MAX_COLORS]
+        elif call.lower_name == "opacity":
+            look.opacity *= _share(amount)
+        elif call.lower_name == "blur" and amount > look.font_px / 4:
+            look.opacity = 0
+    look.filters = (look.filters + inherited)[:_MAX_COLORS]
 
 
-def _background(style: dict[str, str], inherited: str) -> str:
-    if style.get("background-image", "none") != "none":
-        return "a picture"
-    color = _color(style.get("background-color", ""))
-    return inherited if color in _INHERITS or color in ("transparent", "none", "initial") else color
+def _set_colors(look: Look, style: Style) -> None:
+    if "color" in style:
+        look.color = color(style["color"], look.color) or BLACK
+    look.fill = style.get("-webkit-text-fill-color", look.fill)
+    if "text-shadow" in style or "-webkit-text-stroke" in style:
+        tokens = components(f"{style.get('text-shadow', '')} {style.get('-webkit-text-stroke', '')}")
+        look.outlines = tuple(colors_in(tokens[: 5 * _MAX_COLORS], look.color))
+    layers: list[Grounds] = []
+    if "background-color" in style and (shade := color(style["background-color"], look.color)):
+        layers.append((shade,))
+    if "background-image" in style:
+        layers.append(_painted(style["background-image"], look.color))
+    if "inset" in style.get("box-shadow", ""):
+        layers.append((Color(0, 0, 0, 0), *colors_in(components(style["box-shadow"]), look.color)[:1]))
+    for layer in filter(None, layers):
+        if style.get("background-clip") == "text":
+            look.outlines = tuple(shade or _LINK_BLUE for shade in layer)  # a picture may be of any colour
+        elif geometry.has_area(style, look.font_px):
+            blends = (_blend(shade and look.filtered(shade), under) for shade in layer for under in look.grounds)
+            look.grounds = tuple(dict.fromkeys(blends))[:_MAX_COLORS]
+
+
+def _painted(images: str, current: Color) -> Grounds:
+    """The colours of gradients, and None for each picture."""
+    found: list[Color | None] = []
+    for token in components(images):
+        if token.type == "function" and token.lower_name.endswith("gradient"):
+            found += colors_in(token.arguments, current)
+        elif token.type in ("url", "function") and token.serialize() not in ("url()", 'url("")'):
+            found.append(None)
+    return tuple(dict.fromkeys(found))[:_MAX_COLORS]
+
+
+def _blend(shade: Color | None, under: Color | None) -> Color | None:
+    if shade is None or shade.alpha == 1:
+        return shade
+    return under and shade.over(under)
+
+
+def _share(amount: float | None) -> float:
+    return 1 if amount is None else max(0, min(amount, 1))
