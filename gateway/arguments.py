@@ -10,6 +10,9 @@ from gateway.address import CONTROLS
 from gateway.errors import Code, GatewayError
 from gateway.settings.values import problem_of
 
+MOST_VALUES = 20_000
+"""In one request, and in one argument that is sent as JSON text."""
+
 _MAX_PROBLEMS = 5
 _BLANKS: tuple[object, ...] = ("", 0, [])
 
@@ -62,18 +65,42 @@ def parse_arguments(model: type[A], given: dict[str, Any]) -> A:
     raise GatewayError(Code.INVALID_ARGUMENT, " ".join(problems))
 
 
+class ValueCounter:
+    """Counts about how many values some JSON holds, a chunk at a time and without parsing it."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._in_string = self._escaping = False
+
+    def add(self, chunk: bytes) -> None:
+        """Counting stops soon after MOST_VALUES."""
+        if self._escaping or b"\\" in chunk:
+            chunk = (b"\\" * self._escaping + chunk).replace(b"\\\\", b"").replace(b'\\"', b"")
+        self._escaping = chunk.endswith(b"\\")
+        pieces = chunk.split(b'"', 8 * MOST_VALUES)
+        outside = b"".join(pieces[self._in_string :: 2])
+        self.count += sum(map(outside.count, (b",", b"[", b"{"))) + len(pieces) // 8
+        self._in_string ^= len(pieces) % 2 == 0
+
+
 def as_list(value: Any) -> Any:
     """Take one item for a list, no text for an empty one, and either sent as JSON text."""
     if value == "":
         return []
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        values = ValueCounter()
+        values.add(value.encode(errors="replace"))
+        if values.count > MOST_VALUES:
+            raise ValueError("has too many items")
         with suppress(ValueError, RecursionError):
             value = json.loads(value)
     return value if isinstance(value, list) else [value]
 
 
 def _uid_list(value: Any) -> Any:
-    return value.strip("[] ").replace(",", " ").split() if isinstance(value, str) else as_list(value)
+    return (
+        value.strip("[] ").replace(",", " ").split(maxsplit=MOST_VALUES) if isinstance(value, str) else as_list(value)
+    )
 
 
 def _require_one_line(text: str) -> str:

@@ -12,6 +12,7 @@ Rules:
 import asyncio
 import ctypes
 import sys
+from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Self
@@ -79,6 +80,7 @@ class Share:
         self._limit = limit
         self._longest_wait = longest_wait
         self._holders: set[Reservation] = set()  # those that are no longer small
+        self._in_small_calls: Counter[Hashable] = Counter()  # bytes, by owner
         self._waiting: list[_Request] = []
 
     def reservation(self, owner: Hashable) -> Reservation:
@@ -86,8 +88,12 @@ class Share:
         return Reservation(self, owner)
 
     async def grant(self, reservation: Reservation, size: int) -> None:
-        if size <= 0 or reservation.size + size <= SMALL_BYTES:
-            self._change(reservation, max(size, 0))
+        if size <= 0:
+            return
+        if reservation.size + size <= SMALL_BYTES:
+            if self._in_small_calls[reservation.owner] > self._limit * _SHARE_OF_ONE_OWNER:
+                raise _busy()
+            self._change(reservation, size)
             return
         request = _Request(reservation, size, asyncio.get_running_loop().create_future())
         self._waiting.append(request)
@@ -109,12 +115,16 @@ class Share:
         self._serve()
 
     def _change(self, reservation: Reservation, size: int) -> None:
-        reservation.size += size
+        before, after = reservation.size, reservation.size + size
+        reservation.size = after
         self.reserved += size
-        if reservation.size > SMALL_BYTES:
+        if after > SMALL_BYTES:
             self._holders.add(reservation)
         else:
             self._holders.discard(reservation)
+        self._in_small_calls[reservation.owner] += after * (after <= SMALL_BYTES) - before * (before <= SMALL_BYTES)
+        if not self._in_small_calls[reservation.owner]:
+            del self._in_small_calls[reservation.owner]
 
     def _serve(self) -> None:
         """Grant what fits: first to the calls that hold most, so that they can finish, and then in order of arrival."""

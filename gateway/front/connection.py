@@ -81,6 +81,8 @@ class BoundedConnection(HttpToolsProtocol):
             self._arriving = self.loop.call_later(_FIRST_SECONDS, self._check_pace)
 
     def _check_pace(self) -> None:
+        if self.flow.read_paused:  # the gateway is making the client wait
+            self._started += _FIRST_SECONDS
         deadline = self._started + min(_MOST_SECONDS, _FIRST_SECONDS + self._body // _BYTES_PER_SECOND)
         if self.cycle and not self.cycle.more_body and not self.cycle.response_complete:
             deadline = self.loop.time() + _FIRST_SECONDS  # an earlier request is still being answered

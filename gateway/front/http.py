@@ -1,32 +1,39 @@
 """The FastAPI front: `/mcp`, `/health` and `/ready`."""
 
-import asyncio
 import logging
 import re
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 
 from fastapi import FastAPI
 from fastapi.responses import JSONResponse, PlainTextResponse, Response
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import TransportSecuritySettings
 from mcp.types import INVALID_REQUEST
+from starlette.requests import ClientDisconnect
 from starlette.routing import Route
 from starlette.types import Message, Receive, Scope, Send
 
 from gateway.accounts.header_login import HOW_TO_LOG_IN
 from gateway.errors import Code, GatewayError
 from gateway.front.authentication import authenticate
+from gateway.front.request_body import largest_body, read_body
 from gateway.front.server import LOGIN_REJECTED, PRINCIPAL, build_server
 from gateway.front.services import Services
 from gateway.monitoring.logs import flush_logs
-from gateway.settings.model import MEGABYTE, Settings
+from gateway.settings.model import Settings
 
 log = logging.getLogger(__name__)
 
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
 _CHALLENGE = 'Bearer realm="mail-gateway"'
-_LARGE_BODIES_AT_ONCE = 8
+_STATUSES = {
+    Code.AUTH_FAILED: 401,
+    Code.TIMEOUT: 408,
+    Code.TOO_LARGE: 413,
+    Code.CONNECTION_FAILED: 503,
+    Code.SERVER_BUSY: 503,
+}
 # Inside a JSON string the quotes would be escaped, so no mail can spell this.
 _REJECTION = re.compile(rb'"error": ?\{"code": ?%d\b' % LOGIN_REJECTED)
 _MAX_REJECTION = 4096
@@ -39,7 +46,7 @@ def create_app(services: Services) -> FastAPI:
         stateless=True,
         json_response=True,
         security_settings=_accepted_hosts(settings),
-        max_request_body_size=settings.max_attachments_bytes * 7 // 5 + 2 * MEGABYTE,  # base64, and the rest
+        max_request_body_size=largest_body(settings),
     )
 
     @asynccontextmanager
@@ -80,32 +87,23 @@ class _McpEndpoint:
     def __init__(self, manager: StreamableHTTPSessionManager, services: Services) -> None:
         self._manager = manager
         self._services = services
-        self._large_bodies = asyncio.Semaphore(_LARGE_BODIES_AT_ONCE)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         address = scope["client"][0] if scope["client"] else ""
-        try:
-            principal = await authenticate(self._services, scope["headers"], address)
-        except GatewayError as error:
-            log.info("Request refused", extra={"fields": {"outcome": error.code, "address": address}})
-            await _refusal(error)(scope, receive, send)
-            return
-        if scope["method"] != "POST":  # a GET would hold a stream open, on which a stateless server never speaks
-            await Response(status_code=405, headers={"Allow": "POST"})(scope, receive, send)
-            return
-        received = 0
-
-        async def receive_in_turn() -> Message:
-            """A body is held whole in memory, so only a few may pass a megabyte at once."""
-            nonlocal received
-            message = await receive()
-            before, received = received, received + len(message.get("body", b""))
-            if before <= MEGABYTE < received:
-                await turn.enter_async_context(self._large_bodies)
-            return message
-
-        async with AsyncExitStack() as turn:
-            await self._manager.handle_request({**scope, PRINCIPAL: principal}, receive_in_turn, _with_401(send))
+        with ExitStack() as held:
+            try:
+                principal = await authenticate(self._services, scope["headers"], address)
+                if scope["method"] != "POST":  # a GET would hold a stream open, on which this server never speaks
+                    await Response(status_code=405, headers={"Allow": "POST"})(scope, receive, send)
+                    return
+                receive = await read_body(self._services, principal, scope, receive, held)
+            except GatewayError as error:
+                log.info("Request refused", extra={"fields": {"outcome": error.code, "address": address}})
+                await _refusal(error)(scope, receive, send)
+            except ClientDisconnect:
+                pass
+            else:
+                await self._manager.handle_request({**scope, PRINCIPAL: principal}, receive, _with_401(send))
 
 
 def _with_401(send: Send) -> Send:
@@ -128,11 +126,11 @@ def _with_401(send: Send) -> Send:
 
 
 def _refusal(error: GatewayError) -> Response:
-    """For a request that is turned away before its body is read, so its id is unknown."""
+    """For a request that is turned away before its body is parsed, so its id is unknown."""
     unauthorized = error.code is Code.AUTH_FAILED
     problem = {"code": LOGIN_REJECTED if unauthorized else INVALID_REQUEST, "message": str(error)}
     headers = {"WWW-Authenticate": _CHALLENGE} if unauthorized else None
-    return JSONResponse({"jsonrpc": "2.0", "id": None, "error": problem}, 401 if unauthorized else 400, headers)
+    return JSONResponse({"jsonrpc": "2.0", "id": None, "error": problem}, _STATUSES.get(error.code, 400), headers)
 
 
 def _accepted_hosts(settings: Settings) -> TransportSecuritySettings:

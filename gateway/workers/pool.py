@@ -21,8 +21,9 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from gateway.errors import Code, GatewayError
-from gateway.memory import MEGABYTE, MemoryBudget
+from gateway.memory import MemoryBudget
 from gateway.monitoring.metrics import Metrics
+from gateway.settings.model import MEGABYTE
 from gateway.workers import jobs, wire
 from gateway.workers.processes import ForkServer, Worker
 from gateway.workers.turns import CORES, WORKER_BYTES, Turn, Turns

@@ -29,6 +29,7 @@ from gateway.monitoring.audit import Record
 from gateway.workers import jobs
 
 _MAX_SUBJECT_SHOWN = 300
+_COPIES_OF_A_MESSAGE = 4  # its content; with its headers; with Bcc, to be filed; on its way to a server
 
 
 @dataclass(slots=True)
@@ -106,6 +107,7 @@ async def compose(mailbox: Mailbox, author: Author, request: Request, planned: P
     if draft and not request.changes_content:
         allowance.expect(sum(map(sources.least_size, draft.attachments)))
         entity = await sources.saved_entity(mailbox, draft)
+        await mailbox.memory.add(_COPIES_OF_A_MESSAGE * len(entity))
         if await asyncio.to_thread(is_lines, entity):  # else SMTP would refuse or damage it, so it is encoded anew
             return Content(entity, None)
     saved = await sources.text_and_html(mailbox, draft, whole=True) if draft else None
@@ -134,7 +136,15 @@ async def compose(mailbox: Mailbox, author: Author, request: Request, planned: P
         quoted_pictures=pictures,
         calendar_reply=planned.calendar_reply,
     )
+    await mailbox.memory.add(_COPIES_OF_A_MESSAGE * _encoded_size(order))
     return await mailbox.parser.compose(order)
+
+
+def _encoded_size(order: Order) -> int:
+    """About how large the message will be."""
+    bodies = [body for body in (order.draft, order.original and order.original.body) if body]
+    text = 2 * len(order.written or "") + sum(len(body.text) + len(body.html) for body in bodies)
+    return (text + sum(len(file.data) for file in (*order.files, *order.quoted_pictures))) * 7 // 5
 
 
 def assemble(outgoing: OutgoingHeaders, message_id: str, content: Content) -> bytes:
