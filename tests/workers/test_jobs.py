@@ -8,8 +8,9 @@ import psutil
 import pytest
 
 from gateway.errors import GatewayError
-from gateway.memory import MEGABYTE, MemoryBudget
+from gateway.memory import MemoryBudget
 from gateway.monitoring.metrics import PrometheusMetrics
+from gateway.settings.model import MEGABYTE
 from gateway.workers import pool, turns
 from tests.workers.support import acts, fork_servers, living_workers, outcomes, until, with_workers
 
