@@ -6,8 +6,10 @@ from typing import Literal
 
 from gateway.errors import Code
 from gateway.imap import encode
+from gateway.imap.fetch import LABELS
+from gateway.imap.reply import Reply
 from gateway.imap.responses import expand_set, number
-from gateway.imap.session import Pending, Reply, Session
+from gateway.imap.session import Session
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,15 +30,19 @@ async def append(session: Session, folder: bytes, message: bytes, flags: Sequenc
 
 
 async def store(session: Session, uids: Collection[int], sign: Literal["+", "-"], flags: Sequence[str]) -> None:
-    answers = [session.send("UID STORE", part, f"{sign}FLAGS.SILENT", list(flags)) for part in encode.uid_sets(uids)]
-    await _all_ok(answers, "change the flags")
+    await _change(session, "STORE", uids, [f"{sign}FLAGS.SILENT", list(flags)], "change the flags")
+
+
+async def store_labels(session: Session, uids: Collection[int], sign: Literal["+", "-"], labels: Sequence[str]) -> None:
+    """Add or remove Gmail's labels. It ignores the label of the open folder."""
+    names = [encode.encode_folder(label) for label in labels]
+    await _change(session, "STORE", uids, [f"{sign}{LABELS}.SILENT", names], "change the labels")
 
 
 async def transfer(session: Session, verb: Literal["COPY", "MOVE"], uids: Collection[int], folder: bytes) -> Arrived:
-    answers = [session.send(f"UID {verb}", part, folder, collect=("OK",)) for part in encode.uid_sets(uids)]
     uidvalidity = 0
     landed: dict[int, int] = {}
-    for reply in await _all_ok(answers, f"{verb.lower()} the mail"):
+    for reply in await _change(session, verb, uids, [folder], f"{verb.lower()} the mail"):
         for response in (*reply.data, reply.status):
             match response.code[0], response.code[1].split():
                 case "COPYUID", [validity, old, new]:
@@ -47,7 +53,7 @@ async def transfer(session: Session, verb: Literal["COPY", "MOVE"], uids: Collec
 
 async def expunge(session: Session, uids: Collection[int]) -> None:
     """Erase these messages, if they are flagged deleted, and no others. Needs UIDPLUS."""
-    await _all_ok([session.send("UID EXPUNGE", part) for part in encode.uid_sets(uids)], "erase the mail")
+    await _change(session, "EXPUNGE", uids, [], "erase the mail")
 
 
 async def create(session: Session, folder: bytes) -> None:
@@ -66,6 +72,19 @@ async def delete(session: Session, folder: bytes) -> None:
     await session.send("UNSUBSCRIBE", folder)
 
 
-async def _all_ok(answers: Sequence[Pending[Reply]], job: str) -> list[Reply]:
+async def _change(
+    session: Session, verb: str, uids: Collection[int], arguments: Sequence[encode.Argument], job: str
+) -> list[Reply]:
+    """Run a UID command on all these messages. Those that the server left out at its limit get a further one."""
+    sets = session.uid_sets(uids, *arguments)
+    answers = [session.send(f"UID {verb}", part, *arguments, collect=("OK",)) for part in sets]
     replies = [await answer for answer in answers]
-    return [reply.require(job) for reply in replies]
+    left: list[int] = []
+    for part, reply in zip(sets, replies, strict=True):
+        if limit := reply.require(job).message_limit:
+            session.message_limit, lowest = limit
+            named = expand_set(part.encode(), len(uids))
+            if not 0 < lowest <= named[-1]:
+                raise reply.refusal(f"{job} beyond its limit, so only some of it is done", Code.TOO_LARGE)
+            left += [uid for uid in named if uid < lowest]
+    return [*replies, *await _change(session, verb, left, arguments, job)] if left else replies

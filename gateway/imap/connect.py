@@ -7,8 +7,10 @@ from gateway import __version__
 from gateway.accounts.login import Credentials
 from gateway.accounts.refusals import is_throttling, login_failure, login_refusal, server_busy
 from gateway.errors import Cause
-from gateway.imap.protocol import Connection
-from gateway.imap.session import Pending, Reply, Session
+from gateway.imap.habits import Habit
+from gateway.imap.protocol import Connection, Exchange
+from gateway.imap.reply import Reply
+from gateway.imap.session import Pending, Session
 from gateway.net.failures import cause_of, connection_failure
 from gateway.net.network import Network
 from gateway.settings.endpoint import Endpoint
@@ -16,12 +18,12 @@ from gateway.settings.endpoint import Endpoint
 _TLS_SHUTDOWN_SECONDS = 2
 
 
-async def connect(network: Network, endpoint: Endpoint) -> Session:
-    """A connection that is secured and knows its capabilities, but is not logged in."""
+async def connect(network: Network, endpoint: Endpoint, habits: set[Habit] | None = None) -> Session:
+    """A connection that is secured and knows its capabilities, but is not logged in. It adds to `habits`."""
     loop = asyncio.get_running_loop()
     deadline = loop.time() + network.connect_timeout
     sock = await network.dial(endpoint)
-    session = Session(Connection(endpoint))
+    session = Session(Connection(endpoint, set() if habits is None else habits))
     try:
         async with asyncio.timeout_at(deadline):
             if endpoint.security == "tls":
@@ -74,7 +76,7 @@ def _authenticate(session: Session, credentials: Credentials) -> Pending[Reply]:
             raise login_failure(session.connection.endpoint, cause)
     command, initial = f"AUTHENTICATE {mechanism}".encode(), base64.b64encode(response) + b"\r\n"
     pieces = [command + b" " + initial] if "SASL-IR" in offered else [command + b"\r\n", initial]
-    return session.reply_to(session.connection.submit("AUTHENTICATE", pieces, ()))
+    return session.reply_to(session.connection.submit(Exchange("AUTHENTICATE", ()), pieces))
 
 
 async def _greeting(session: Session) -> None:
@@ -82,7 +84,7 @@ async def _greeting(session: Session) -> None:
     # PREAUTH would skip STARTTLS, and would open a mailbox without checking the caller's secret.
     if not greeting.ok:
         endpoint = session.connection.endpoint
-        busy = is_throttling(greeting.text[:2000])
+        busy = is_throttling(greeting.text)
         raise server_busy(endpoint) if busy else connection_failure(endpoint, Cause.PROTOCOL)
 
 

@@ -6,7 +6,7 @@ A `str` is our own syntax and is checked to be printable ASCII. Everything that 
 
 import base64
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import TypeAlias
@@ -21,13 +21,14 @@ class Literal:
 
 Argument: TypeAlias = "str | int | bytes | Literal | Sequence[Argument]"
 
+MAX_COMMAND = 1000  # bytes in a line: all that Yahoo takes, and what RFC 2683 advises
 MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 
 _SYNTAX = re.compile(r"[ !#-z|~]+")
 _QUOTABLE = re.compile(rb"[ -~]{0,1000}")
 _SHIFTED = re.compile(r"&([A-Za-z0-9+,]*)-")
 _LITERAL_MINUS_LIMIT = 4096
-_MAX_SET_LENGTH = 3000  # many servers cap a command near 4 KB
+_LEAST_ROOM = 100
 
 
 def encode(arguments: Sequence[Argument], capabilities: set[str]) -> list[bytes]:
@@ -65,16 +66,30 @@ def encode(arguments: Sequence[Argument], capabilities: set[str]) -> list[bytes]
     return [b"".join(piece) for piece in pieces]
 
 
-def uid_sets(uids: Iterable[int]) -> list[str]:
-    """UIDs as sequence sets such as `1:4,9`, as many as it takes to keep each command short."""
+def strings_in(value: Argument) -> Iterator[bytes]:
+    """The text that a user or a server chose, among these arguments."""
+    if isinstance(value, bytes):
+        yield value
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from strings_in(item)
+
+
+def uid_sets(uids: Iterable[int], room: int = MAX_COMMAND // 2, most: int = 0) -> list[str]:
+    """UIDs as sequence sets such as `1:4,9`. Each is at most `room` bytes long, and names at most `most`, if given."""
+    ordered, room = sorted(set(uids)), max(room, _LEAST_ROOM)
+    most = most or len(ordered) or 1
     sets: list[str] = []
-    for _, run in groupby(enumerate(sorted(set(uids))), lambda pair: pair[1] - pair[0]):
-        first, *rest = (uid for _, uid in run)
-        span = f"{first}:{rest[-1]}" if rest else str(first)
-        if sets and len(sets[-1]) < _MAX_SET_LENGTH:
-            sets[-1] += f",{span}"
-        else:
-            sets.append(span)
+    for start in range(0, len(ordered), most):
+        may_extend = False
+        for _, run in groupby(enumerate(ordered[start : start + most]), lambda pair: pair[1] - pair[0]):
+            first, *rest = (uid for _, uid in run)
+            span = f"{first}:{rest[-1]}" if rest else str(first)
+            if may_extend and len(sets[-1]) + len(span) < room:
+                sets[-1] += f",{span}"
+            else:
+                sets.append(span)
+            may_extend = True
     return sets
 
 

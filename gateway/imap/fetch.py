@@ -1,4 +1,8 @@
-"""FETCH. Only peeking forms are offered, so fetching never marks a message read."""
+"""FETCH. Only peeking forms are offered, so fetching never marks a message read.
+
+A server may stop early: at its limit (RFC 9738), or at a damaged message, as Yahoo does. What came is kept, and the
+rest is asked for in ever smaller groups. What the server will not give even alone is noted in `Session.refused`.
+"""
 
 import re
 from collections.abc import Collection, Sequence
@@ -6,12 +10,16 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from gateway.content.pacing import paced
-from gateway.imap.encode import MONTHS, decode_folder, uid_sets
-from gateway.imap.responses import Response, Value, number, pairs, words
-from gateway.imap.session import Pending, Reply, Session
+from gateway.imap.encode import MONTHS, decode_folder
+from gateway.imap.habits import Habit
+from gateway.imap.reply import Reply
+from gateway.imap.responses import Response, Value, expand_set, number, pairs, words
+from gateway.imap.search import search
+from gateway.imap.session import Pending, Selection, Session
 
 LABELS = "X-GM-LABELS"  # the item, on a server with Gmail's extensions
 
+_MAX_ROUNDS, _GROUPS, _MAX_COMMANDS = 7, 8, 200  # of asking for the rest
 _UNSOLICITED = frozenset({"UID", "FLAGS", "MODSEQ", LABELS})
 _DATE_TIME = re.compile(r" ?(\d\d?)-(\w{3})-(\d{4}) (\d\d:\d\d:\d\d) ([+-]\d{4})")
 _SECTION = re.compile(r"BODY\[([^ \]]*)[^\]]*\](?:<(\d{1,19})>)?")
@@ -32,14 +40,14 @@ class Row:
         return words(self.items.get("FLAGS"))
 
     @property
+    def keywords(self) -> list[str]:
+        """The flags that do not start with a backslash, as the server spells them."""
+        return [name.decode(errors="replace") for name in self._names("FLAGS") if not name.startswith(b"\\")]
+
+    @property
     def labels(self) -> list[str]:
         r"""Gmail's labels, other than the open folder's own. Those of the system start with a backslash: `\Inbox`."""
-        names = self.items.get(LABELS)
-        return (
-            [decode_folder(name or b"NIL") for name in names if not isinstance(name, list)]
-            if isinstance(names, list)
-            else []
-        )
+        return [decode_folder(name) for name in self._names(LABELS)]
 
     @property
     def size(self) -> int:
@@ -67,6 +75,10 @@ class Row:
                 return value if isinstance(value, bytes) else b""
         return None
 
+    def _names(self, item: str) -> list[bytes]:
+        names = self.items.get(item)
+        return [name or b"NIL" for name in names if not isinstance(name, list)] if isinstance(names, list) else []
+
 
 def peek(section: str, start: int = 0, length: int | None = None) -> str:
     return f"BODY.PEEK[{section}]" + (f"<{start}.{length}>" if length else "")
@@ -77,48 +89,100 @@ def header_fields(*names: str) -> str:
     return f"HEADER.FIELDS ({' '.join(names).upper()})"
 
 
-def fetch(session: Session, uids: Collection[int], *items: str) -> Pending[dict[int, Row]]:
-    """Rows by UID. A message that is not there has none."""
-    answers = [session.send("UID FETCH", part, ["UID", *items], collect=("FETCH",)) for part in uid_sets(uids)]
+def fetch(
+    session: Session, uids: Collection[int], *items: str, back_in: Selection | None = None
+) -> Pending[dict[int, Row]]:
+    """Rows by UID. A message that is not there, or that the server will not give, has none."""
+    selection, asked = back_in or session.selection, ["UID", *items]
+
+    def ask(groups: Sequence[Collection[int]], back_in: Selection | None) -> tuple[list[str], Pending[list[Reply]]]:
+        sets = [part for group in groups for part in session.uid_sets(group, asked)]
+        return sets, session.send_each(
+            "UID FETCH", [(part, asked) for part in sets], collect=("FETCH",), back_in=back_in
+        )
+
+    first = ask([uids], back_in)
 
     async def read() -> dict[int, Row]:
-        wanted = set(uids)
-        return {row.uid: row for row in await _rows(answers, items) if row.uid in wanted}
+        rows: dict[int, Row] = {}
+        wanted, refused, (sets, answer) = set(uids), set(), first
+        for rounds_left in reversed(range(_MAX_ROUNDS)):
+            replies = await answer
+            rows |= {row.uid: row for row in await _rows(replies, items) if row.uid in wanted}
+            groups: list[list[int]] = []
+            for part, stopped in zip(sets, _stopped_early(session, replies, got_rows=bool(rows)), strict=True):
+                named = expand_set(part.encode(), len(wanted)) if stopped else []
+                rest = [uid for uid in named if uid not in rows]
+                if len(named) > 1 and rounds_left and len(groups) < _MAX_COMMANDS:
+                    groups += _split(rest)
+                else:
+                    refused.update(rest)
+            if not groups:
+                break
+            sets, answer = ask(groups, selection)
+        if refused and selection:
+            session.refused[selection.folder] |= refused
+        return rows
 
     return Pending(read)
 
 
 def fetch_positions(session: Session, first: int, last: int, *items: str) -> Pending[dict[int, Row]]:
     """Rows by UID, for a range of sequence numbers."""
+    selection = session.selection
     answer = session.send("FETCH", f"{first}:{last}", ["UID", *items], collect=("FETCH",))
 
     async def read() -> dict[int, Row]:
-        return {row.uid: row for row in await _rows([answer], items) if first <= row.sequence <= last}
+        reply = await answer
+        rows = {row.uid: row for row in await _rows([reply], items) if first <= row.sequence <= last}
+        if _stopped_early(session, [reply], got_rows=bool(rows))[0] and len(rows) <= last - first:
+            uids = await search(session, [f"{first}:{last}"], back_in=selection)
+            rest = set(uids[first - last - 1 :]) - rows.keys()
+            rows |= await fetch(session, rest, *items, back_in=selection)
+        return rows
 
     return Pending(read)
 
 
-async def _rows(answers: Sequence[Pending[Reply]], items: Sequence[str]) -> list[Row]:
-    rows: dict[int, Row] = {}
-    for answer in answers:
-        reply = await answer
-        # NO with rows means that some messages were erased meanwhile, or are damaged: the others still count.
-        some_erased = reply.status.code[0] == "EXPUNGEISSUED"
-        if reply.throttled or not (reply.data or some_erased):
+def _stopped_early(session: Session, replies: list[Reply], *, got_rows: bool) -> list[bool]:
+    """For each reply, whether messages that it left out may still be there. Raises where asking on is of no use."""
+    stopped = []
+    for reply in replies:
+        if limit := reply.message_limit:
+            session.message_limit = limit[0]
+        elif reply.ok or reply.reason == "EXPUNGEISSUED":
+            stopped.append(False)
+            continue
+        hopeless = reply.status.kind == "BAD" or reply.reason or (reply.throttled and not reply.server_fault)
+        if reply.rate_limited or (hopeless and not got_rows and not limit):
             reply.require("fetch the mail")
-        for response in reply.data:
-            found = await paced(len(response.text), _items, response)
-            if some_erased and _is_placeholder(found):
-                continue
-            # A server may split one message's items over several responses, and name the UID in only one.
-            row = Row(
-                response.number, number(found.get("UID")), found, len(response.text) + sum(map(len, response.literals))
-            )
-            if earlier := rows.get(row.uid) if row.uid else _latest(rows, response.number):
-                earlier.items.update(found)
-                earlier.length += row.length
-            elif row.uid:
-                rows[row.uid] = row
+        session.habits.add(Habit.STOPS_FETCHING)
+        stopped.append(True)
+    return stopped
+
+
+def _split(uids: list[int]) -> list[list[int]]:
+    """The first alone, as the likeliest to have stopped the server, and the others in a few groups."""
+    size = len(uids) // _GROUPS + 1
+    return [uids[:1], *(uids[start : start + size] for start in range(1, len(uids), size))] if uids else []
+
+
+async def _rows(replies: list[Reply], items: Sequence[str]) -> list[Row]:
+    rows: dict[int, Row] = {}
+    failed = any(not reply.ok or reply.status.code[0] == "EXPUNGEISSUED" for reply in replies)
+    for response in replies[0].data if replies else ():
+        found = await paced(len(response.text), _items, response)
+        if failed and _is_placeholder(found):
+            continue
+        # A server may split one message's items over several responses, and name the UID in only one.
+        row = Row(
+            response.number, number(found.get("UID")), found, len(response.text) + sum(map(len, response.literals))
+        )
+        if earlier := rows.get(row.uid) if row.uid else _latest(rows, response.number):
+            earlier.items.update(found)
+            earlier.length += row.length
+        elif row.uid:
+            rows[row.uid] = row
     # Another client's flag change arrives as a row too, with nothing else in it.
     asked_for_more = not _UNSOLICITED.issuperset(items)
     return [row for row in rows.values() if not asked_for_more or row.items.keys() - _UNSOLICITED]

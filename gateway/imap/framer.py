@@ -142,6 +142,8 @@ def _literal_size(line: bytes) -> int | None:
 def _start(line: bytes) -> tuple[str, Response, bytes]:
     if line.startswith(b"+"):
         return "+", Response("", b""), line[2:]
+    if line.startswith(b"[COPYUID "):  # Exchange 2013 leaves out the "* OK"
+        return "*", Response("OK", b""), line
     head = _HEAD.match(line)
     if head is None:
         raise NotImap

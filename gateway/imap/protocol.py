@@ -5,6 +5,7 @@ fail nothing when the connection goes. Its connection state, tags and command ta
 
 - Commands are matched by tag, and untagged data by kind: servers finish pipelined commands in any order.
 - Data about the open folder never crosses a SELECT or EXAMINE, in either direction.
+- On a server that checks a command's state early (Stalwart), a SELECT or EXAMINE travels alone.
 - Whatever ends the connection ends every waiting command, with one error. Replies that came before a hang-up count.
 - Nothing is logged.
 """
@@ -19,14 +20,16 @@ from aioimaplib.aioimaplib import SELECTED, Commands, IMAP4ClientProtocol
 from gateway.accounts.refusals import is_throttling, server_busy
 from gateway.errors import Cause, Code, GatewayError
 from gateway.imap.framer import Framer, LineTooLong, NotImap, OverBudget
+from gateway.imap.habits import Habit
 from gateway.imap.responses import Response
 from gateway.net.failures import connection_failure
 from gateway.settings.endpoint import Endpoint
 
+SELECTS = ("SELECT", "EXAMINE")
+
 _BUDGET_BEFORE_LOGIN = 256 * 1024
 _RESPONSES_PER_TURN = 500
 _BYTES_PER_TURN = 256 * 1024
-_SELECTS = ("SELECT", "EXAMINE")
 _FOLDER_DATA = frozenset({"FETCH", "SEARCH", "ESEARCH", "SORT", "EXISTS", "OK"})
 _NEED_A_FOLDER = frozenset(name for name, command in Commands.items() if command.valid_states == (SELECTED,))
 
@@ -37,8 +40,9 @@ class Exchange:
 
     name: str
     kinds: tuple[str, ...]
+    data: list[Response] = field(default_factory=list)  # commands may share one
+    warnings: list[Response] = field(default_factory=list)
     done: asyncio.Event = field(default_factory=asyncio.Event)
-    data: list[Response] = field(default_factory=list)
     status: Response | None = None
 
 
@@ -46,14 +50,16 @@ class Connection(IMAP4ClientProtocol):  # type: ignore[misc]
     transport: asyncio.Transport
     capabilities: set[str]
 
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: Endpoint, habits: set[Habit]) -> None:
         super().__init__(asyncio.get_running_loop())
         self.endpoint = endpoint
+        self.habits = habits
         self.framer = Framer(_BUDGET_BEFORE_LOGIN)
         self.greeting = Exchange("", ())
         self.failure: GatewayError | None = None
         self.pending: OrderedDict[str, Exchange] = OrderedDict()  # a dict is slow to find its oldest after many pops
         self._outbox: deque[tuple[str, bytes, bool]] = deque()  # tag, piece, whether a `+` must follow it
+        self._sinks: dict[str, list[list[Response]]] = {}  # where each kind of data goes, until `pending` changes
         self._awaiting_go_ahead: str | None = None
         self._watchdog: asyncio.TimerHandle | None = None
         self._backlog: bytearray | None = None  # while a long reply lets other calls run: what has come since
@@ -65,14 +71,14 @@ class Connection(IMAP4ClientProtocol):  # type: ignore[misc]
         """All that has arrived has been read, and no response is half done."""
         return self.framer.empty and not self._backlog
 
-    def submit(self, name: str, pieces: list[bytes], kinds: tuple[str, ...]) -> Exchange:
+    def submit(self, exchange: Exchange, pieces: list[bytes]) -> Exchange:
         """Queue a command. All that is queued in one turn of the event loop leaves in one write."""
-        exchange = Exchange(name, kinds)
         if self.failure:
             exchange.done.set()
             return exchange
         tag = self.new_tag()
         self.pending[tag] = exchange
+        self._sinks.clear()
         if not self._outbox:
             self.loop.call_soon(self._flush)
         pieces = [b"%s %s" % (tag.encode(), pieces[0]), *pieces[1:]]
@@ -92,7 +98,7 @@ class Connection(IMAP4ClientProtocol):  # type: ignore[misc]
     def close_politely(self) -> None:
         """Say LOGOUT without waiting for the reply. With a command still running, just hang up."""
         if self.failure is None and not self.pending:
-            self.submit("LOGOUT", [b"LOGOUT\r\n"], ())
+            self.submit(Exchange("LOGOUT", ()), [b"LOGOUT\r\n"])
             self._flush()
             self.transport.close()
         self.fail(connection_failure(self.endpoint, Cause.DROPPED))
@@ -165,16 +171,22 @@ class Connection(IMAP4ClientProtocol):  # type: ignore[misc]
             self.capabilities = set(names.upper().decode("latin-1").split())
         if tag == "*" and response.kind == "BYE":
             # The words are not passed on: a farewell may echo the login.
-            busy = is_throttling(response.text[:2000].decode("latin-1"))
-            self.fail(server_busy(self.endpoint) if busy else connection_failure(self.endpoint, Cause.DROPPED))
+            text = response.text.decode("latin-1")
+            busy = is_throttling(text)
+            self.fail(server_busy(self.endpoint, text) if busy else connection_failure(self.endpoint, Cause.DROPPED))
         elif not self.greeting.done.is_set():
             if tag != "*":
                 raise NotImap
             self.greeting.status = response
             self.greeting.done.set()
+        elif tag == "*" and response.kind == "NO" and self.pending:
+            next(iter(self.pending.values())).warnings.append(response)
         elif tag == "*":
-            for exchange in self._receivers(response.kind):
-                exchange.data.append(response)
+            if response.kind not in self._sinks:
+                lists = {id(exchange.data): exchange.data for exchange in self._receivers(response.kind)}
+                self._sinks[response.kind] = list(lists.values())
+            for data in self._sinks[response.kind]:
+                data.append(response)
         elif tag == "+":
             self._go_ahead()
         else:
@@ -184,7 +196,7 @@ class Connection(IMAP4ClientProtocol):  # type: ignore[misc]
         """The oldest command that wants this kind. FETCH rows go to all that do: nothing says whose they are."""
         same_folder = False
         for exchange in self.pending.values():
-            selects = kind in _FOLDER_DATA and exchange.name in _SELECTS
+            selects = kind in _FOLDER_DATA and exchange.name in SELECTS
             if selects and same_folder:
                 return
             if kind in exchange.kinds:
@@ -199,6 +211,7 @@ class Connection(IMAP4ClientProtocol):  # type: ignore[misc]
         if tag not in self.pending or status.kind not in ("OK", "NO", "BAD"):
             raise NotImap
         exchange = self.pending.pop(tag)
+        self._sinks.clear()
         exchange.status = status
         exchange.done.set()
         if exchange.name == "STARTTLS" and status.kind == "OK" and not self.drained:
@@ -207,6 +220,8 @@ class Connection(IMAP4ClientProtocol):  # type: ignore[misc]
             while self._outbox and self._outbox[0][0] == tag:
                 self._outbox.popleft()
             self._go_ahead()
+        elif self._outbox and Habit.CHECKS_STATE_EARLY in self.habits:
+            self._flush()
 
     def _go_ahead(self) -> None:
         if self._awaiting_go_ahead:
@@ -219,11 +234,18 @@ class Connection(IMAP4ClientProtocol):  # type: ignore[misc]
 
     def _flush(self) -> None:
         ready = []
-        while self._outbox and not self._awaiting_go_ahead:
+        while self._outbox and not self._awaiting_go_ahead and not self._must_wait(self._outbox[0][0]):
             tag, piece, waits = self._outbox.popleft()
             ready.append(piece)
             self._awaiting_go_ahead = tag if waits else None
         self._write(b"".join(ready))
+
+    def _must_wait(self, tag: str) -> bool:
+        """Whether this command must stay back until those before it have been answered."""
+        if Habit.CHECKS_STATE_EARLY not in self.habits or tag not in self.pending:
+            return False
+        oldest, exchange = next(iter(self.pending.items()))
+        return tag != oldest and (exchange.name in SELECTS or self.pending[tag].name in SELECTS)
 
     def _write(self, data: bytes) -> None:
         if data and not self._hung_up and not self.transport.is_closing():

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from gateway.errors import Code
-from gateway.imap.responses import number
 from gateway.imap.session import Pending, Session
 
 
@@ -12,17 +11,17 @@ class Selected:
     exists: int
     uidvalidity: int
     writable: bool
+    uidnext: int = 0
 
 
 def select(session: Session, folder: bytes, *, write: bool = False) -> Pending[Selected]:
     """Open a folder. Without `write`, nothing that follows can change it."""
-    answer = session.send("SELECT" if write else "EXAMINE", folder, collect=("EXISTS", "OK"))
-    session.selected = folder
+    selection = session.select("SELECT" if write else "EXAMINE", folder)
 
     async def read() -> Selected:
-        reply = (await answer).require("open the folder", Code.FOLDER_NOT_FOUND)
-        codes = dict(response.code for response in reply.data if response.kind == "OK")
+        reply = (await session.reply_to(selection.exchange, folder)).require("open the folder", Code.FOLDER_NOT_FOUND)
         counts = [0, *(response.number for response in reply.data if response.kind == "EXISTS")]
-        return Selected(counts[-1], number(codes.get("UIDVALIDITY")), write and reply.status.code[0] != "READ-ONLY")
+        writable = write and reply.status.code[0] != "READ-ONLY"
+        return Selected(counts[-1], selection.reported("UIDVALIDITY"), writable, selection.reported("UIDNEXT"))
 
     return Pending(read)

@@ -1,34 +1,29 @@
 """Commands and replies over one connection.
 
-Every command function in this package sends at once and returns an `Pending` to await later. To pipeline, call
-several and then await them. Never send a write behind a command that may fail.
+Every command function in this package sends at once and returns a `Pending` to await later. To pipeline, call several
+and then await them. Never send a write behind a command that may fail.
+
+A reply may show that a read must be sent again, when later commands have already opened another folder. So a read can
+be sent `back_in` the folder of an earlier one: that folder is opened for it, and the current one again afterwards.
 """
 
-from collections.abc import Awaitable, Callable, Generator
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from gateway.accounts.refusals import is_throttling, server_busy
 from gateway.errors import Code, GatewayError
-from gateway.imap.encode import Argument, encode
-from gateway.imap.protocol import Connection, Exchange
-from gateway.imap.responses import Response
-from gateway.settings.endpoint import Endpoint
+from gateway.imap.encode import MAX_COMMAND, Argument, encode, uid_sets
+from gateway.imap.habits import Habit
+from gateway.imap.protocol import SELECTS, Connection, Exchange
+from gateway.imap.reply import Reply
+from gateway.imap.responses import Response, number
 
 T_co = TypeVar("T_co", covariant=True)
 
 _PROTOCOL_OVERHEAD = 1024 * 1024
-_REFUSALS = {
-    "NONEXISTENT": (Code.FOLDER_NOT_FOUND, "Call list_folders for the names."),
-    "TRYCREATE": (Code.FOLDER_NOT_FOUND, "Call list_folders for the names."),
-    "EXPUNGEISSUED": (Code.MESSAGE_NOT_FOUND, "Another program has just removed some of it. Search again."),
-    "ALREADYEXISTS": (Code.INVALID_ARGUMENT, "Choose another name."),
-    "CANNOT": (Code.INVALID_ARGUMENT, "Change the request as its words say."),
-    "NOPERM": (Code.NOT_ALLOWED, "This login lacks the right."),
-    "READ-ONLY": (Code.NOT_ALLOWED, "This login lacks the right."),
-    "OVERQUOTA": (Code.TOO_LARGE, "The mailbox is full: ask the person to free some space."),
-    "TOOBIG": (Code.TOO_LARGE, "Make the message smaller."),
-}
+_COMMAND_OVERHEAD = 30  # the tag, the command's name and the line's end
+_FOLDER_READS = ("FETCH", "SEARCH", "SORT", "THREAD")
 
 
 class Pending(Generic[T_co]):
@@ -42,43 +37,43 @@ class Pending(Generic[T_co]):
 
 
 @dataclass(frozen=True, slots=True)
-class Reply:
-    endpoint: Endpoint
-    status: Response
-    data: list[Response]
+class Selection:
+    """A SELECT or EXAMINE that has been sent."""
+
+    folder: bytes
+    exchange: Exchange
 
     @property
-    def ok(self) -> bool:
-        return self.status.kind == "OK"
+    def succeeded(self) -> bool:
+        return self.exchange.status is not None and self.exchange.status.kind == "OK"
 
-    @property
-    def text(self) -> str:
-        return self.status.text.decode(errors="replace")
-
-    @property
-    def throttled(self) -> bool:
-        # A refusal may repeat a folder's name, so a code that says what is wrong outranks the words.
-        return not self.ok and self.status.code[0] not in _REFUSALS and is_throttling(self.text[:2000])
-
-    def require(self, job: str, otherwise: Code = Code.CONNECTION_FAILED) -> "Reply":
-        """Raise unless the server said OK. `job` completes "refused to ..."."""
-        if self.ok:
-            return self
-        if self.throttled:
-            raise server_busy(self.endpoint, self.text)
-        code, advice = _REFUSALS.get(self.status.code[0], (otherwise, "Its words follow."))
-        raise GatewayError(code, f"The IMAP server refused to {job}. {advice}", quoted=self.text)
+    def reported(self, code: str) -> int:
+        """The folder's UIDVALIDITY or UIDNEXT; 0 if the server did not say."""
+        return number(dict(each.code for each in self.exchange.data if each.kind == "OK").get(code))
 
 
 class Session:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
-        self.selected: bytes | None = None  # the folder that the next command sent will run in
+        self.selection: Selection | None = None
+        """Where the next command that is sent will run."""
+        self.refused: defaultdict[bytes, set[int]] = defaultdict(set)
+        """By folder, the UIDs that the server would not fetch in this call, though they may be there."""
+        self.message_limit = 0
+        """How many messages one command may name, if the server has complained of more."""
         self._preceding: tuple[str, tuple[Argument, ...]] | None = None
 
     @property
     def capabilities(self) -> set[str]:
         return self.connection.capabilities
+
+    @property
+    def habits(self) -> set[Habit]:
+        return self.connection.habits
+
+    @property
+    def selected(self) -> bytes | None:
+        return self.selection.folder if self.selection else None
 
     @property
     def bytes_left(self) -> int:
@@ -90,30 +85,122 @@ class Session:
         """Alive, with no command running and no response half read."""
         return self.connection.failure is None and not self.connection.pending and self.connection.drained
 
-    def allow_download(self, size: int) -> None:
-        self.connection.framer.budget = size + _PROTOCOL_OVERHEAD
+    def begin_call(self, download_limit: int) -> None:
+        self.connection.framer.budget = download_limit + _PROTOCOL_OVERHEAD
+        self.refused.clear()
 
-    def send(self, name: str, *arguments: Argument, collect: tuple[str, ...] = ()) -> Pending[Reply]:
+    def send(
+        self, name: str, *arguments: Argument, collect: tuple[str, ...] = (), back_in: Selection | None = None
+    ) -> Pending[Reply]:
         """Send a command, and gather the untagged responses of the kinds in `collect`."""
-        if preceding := self._preceding:
-            self._preceding = None
-            self.send(preceding[0], *preceding[1])
-        pieces = encode([name, *arguments], self.capabilities)
-        return self.reply_to(self.connection.submit(name.partition(" ")[0], pieces, collect))
+        answer = self.send_each(name, [arguments], collect=collect, back_in=back_in)
+
+        async def read() -> Reply:
+            return (await answer)[0]
+
+        return Pending(read)
+
+    def send_each(
+        self,
+        name: str,
+        arguments: Sequence[Sequence[Argument]],
+        *,
+        collect: tuple[str, ...] = (),
+        back_in: Selection | None = None,
+    ) -> Pending[list[Reply]]:
+        """Send one command for each list of arguments. The replies share one list of data."""
+        current = self.selection
+        if back_in and current and back_in.folder != current.folder:
+            return self._send_elsewhere(back_in, current, lambda: self.send_each(name, arguments, collect=collect))
+        data: list[Response] = []
+        exchanges = [self._submit(name, own, collect, data) for own in arguments]
+        ahead_of_its_folder = (
+            name.endswith(_FOLDER_READS)
+            and current is not None
+            and not current.exchange.done.is_set()
+            and Habit.CHECKS_STATE_EARLY not in self.habits
+        )
+
+        async def read() -> list[Reply]:
+            replies = [await self.reply_to(exchange, own) for exchange, own in zip(exchanges, arguments, strict=True)]
+            if current and ahead_of_its_folder and await self._came_too_early(replies, current):
+                return await self.send_each(name, arguments, collect=collect, back_in=current)
+            return replies
+
+        return Pending(read)
+
+    def select(self, name: str, folder: bytes) -> Selection:
+        """Send SELECT or EXAMINE."""
+        assert name in SELECTS
+        self.selection = Selection(folder, self._submit(name, [folder], ("EXISTS", "OK"), []))
+        return self.selection
+
+    def uid_sets(self, uids: Iterable[int], *other_arguments: Argument) -> list[str]:
+        """These UIDs in as many sequence sets as it takes for the server to accept each command."""
+        room = MAX_COMMAND - _COMMAND_OVERHEAD - sum(map(len, encode(other_arguments, self.capabilities)))
+        limits = [number(each.encode()[13:]) for each in self.capabilities if each.startswith("MESSAGELIMIT=")]
+        return uid_sets(uids, room, min(filter(None, [self.message_limit, *limits]), default=0))
 
     def precede(self, name: str, *arguments: Argument) -> None:
         """Have a command whose reply does not matter go out just ahead of the next one, in the same write."""
         self._preceding = name, arguments
 
-    def reply_to(self, exchange: Exchange) -> Pending[Reply]:
+    def reply_to(self, exchange: Exchange, arguments: Argument = ()) -> Pending[Reply]:
         async def read() -> Reply:
             await exchange.done.wait()
             if exchange.status is None:
                 assert self.connection.failure
                 raise self.connection.failure
-            return Reply(self.connection.endpoint, exchange.status, exchange.data)
+            return Reply(self.connection.endpoint, exchange.status, exchange.data, exchange.warnings, arguments)
 
         return Pending(read)
 
     def close(self) -> None:
         self.connection.close_politely()
+
+    def _submit(
+        self, name: str, arguments: Sequence[Argument], collect: tuple[str, ...], data: list[Response]
+    ) -> Exchange:
+        if preceding := self._preceding:
+            self._preceding = None
+            self.send(preceding[0], *preceding[1])
+        exchange = Exchange(name.partition(" ")[0], collect, data)
+        return self.connection.submit(exchange, encode([name, *arguments], self.capabilities))
+
+    async def _came_too_early(self, replies: list[Reply], selection: Selection) -> bool:
+        """Whether reads that were written behind `selection` must be sent again.
+
+        Stalwart checks all commands of one write before it runs any, so it says that no folder is open. Those that it
+        does take it runs side by side, so once it is recognised, no reply from before is trusted.
+        """
+        await self.reply_to(selection.exchange)
+        if selection.succeeded and any(not reply.ok and reply.says(r"\bselect|\bstate\b") for reply in replies):
+            self.habits.add(Habit.CHECKS_STATE_EARLY)
+        return selection.succeeded and Habit.CHECKS_STATE_EARLY in self.habits
+
+    def _send_elsewhere(
+        self, other: Selection, current: Selection, send: Callable[[], Pending[list[Reply]]]
+    ) -> Pending[list[Reply]]:
+        there = self.select("EXAMINE", other.folder)
+        answer = send()
+        back = self.select(current.exchange.name, current.folder)
+
+        async def read() -> list[Reply]:
+            replies = await answer
+            for before, again in (other, there), (current, back):
+                reply = await self.reply_to(again.exchange, again.folder)
+                if before.succeeded:
+                    reply.require("open the folder", Code.FOLDER_NOT_FOUND)
+                    check_uidvalidity(before.reported("UIDVALIDITY"), again.reported("UIDVALIDITY"))
+            return replies
+
+        return Pending(read)
+
+
+def check_uidvalidity(expected: int | None, actual: int) -> None:
+    if expected is not None and expected != actual:
+        raise GatewayError(
+            Code.STALE_UID,
+            "This uidvalidity is not this folder's. If it is another folder's, pass that row's `folder` too. "
+            "Otherwise the UIDs are void: search again.",
+        )

@@ -12,7 +12,7 @@ from gateway.imap import changes, listing
 from gateway.imap.encode import encode_folder
 from gateway.imap.listing import Listed
 from gateway.imap.session import Pending, Session
-from gateway.mailbox.roles import ROLES, assign_roles, role_by_name
+from gateway.mailbox.roles import ROLES, assign_roles, groupware_folders, is_outbox_name, role_by_name
 
 GMAIL = "X-GM-EXT-1"  # the capability
 _SHARED_ROOTS = ("shared", "#shared", "shared folders", "other users", "#users", "users", "user")
@@ -25,6 +25,11 @@ class Folders:
         self.selectable = [folder for folder in self.listed if folder.selectable]
         self.labels = labels  # Gmail: one message may show in many folders
         self.roles = assign_roles(self.listed, labels=labels)
+        self._groupware = groupware_folders(self.listed)
+
+    def holds_mail(self, folder: Listed) -> bool:
+        """False for Exchange's calendars, contacts and tasks, which it lists as if they were mail folders."""
+        return not any(_is_within(top, folder.name) for top in self._groupware)
 
     def role_of(self, wire: bytes) -> str:
         return next((role for role, folder in self.roles.items() if folder.wire == wire), "")
@@ -57,8 +62,7 @@ class Folders:
 
     def is_under(self, role: str, name: str) -> bool:
         """Whether `name` is the folder with this role, or lies inside it."""
-        top = self.roles.get(role)
-        return top is not None and (name == top.name or name.startswith(top.name + (top.delimiter or "\0")))
+        return role in self.roles and _is_within(self.roles[role], name)
 
     def is_emptied(self, name: str) -> bool:
         """Whether servers erase what lies in this folder after a while."""
@@ -66,7 +70,7 @@ class Folders:
 
     def is_outbox(self, name: str) -> bool:
         """Whether a server or a mail program may send what lies in it. Projects/Outbox is somebody's own folder."""
-        return _loosely(name) in ("outbox", "inbox.outbox", "inbox/outbox")
+        return is_outbox_name(_loosely(name).removeprefix("inbox.").removeprefix("inbox/"))
 
     def shared_sent(self, owner: Address) -> Listed | None:
         """The Sent folder of a shared mailbox, such as `shared/support@example.org/Sent` or `user.support.Sent`."""
@@ -124,6 +128,10 @@ async def ensure_role(session: Session, folders: Folders, role: str) -> Listed:
         else:
             folders.roles[role] = Listed(encode_folder(name), name, "", frozenset())
     return folders.roles[role]
+
+
+def _is_within(top: Listed, name: str) -> bool:
+    return name == top.name or name.startswith(top.name + (top.delimiter or "\0"))
 
 
 def _loosely(name: str) -> str:

@@ -5,15 +5,17 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from gateway.errors import Code, GatewayError
-from gateway.imap.encode import encode_folder
+from gateway.imap.encode import decode_folder, encode_folder
 from gateway.imap.fetch import Row, fetch
 from gateway.imap.listing import Listed
 from gateway.imap.select import Selected, select
-from gateway.imap.session import Pending, Session
+from gateway.imap.session import Pending, Session, check_uidvalidity
 from gateway.mailbox.mailbox import Mailbox
 from gateway.mailbox.roles import ROLES
 
 T = TypeVar("T")
+
+_MAX_NAMED = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +26,8 @@ class Opened:
     wire: bytes
     exists: int
     uidvalidity: int
+    uidnext: int = 0
+    """0 if the server did not say."""
 
 
 async def open_with(
@@ -45,10 +49,10 @@ async def open_with(
             guess, wire = folder.name, folder.wire
             selecting, answer = select(session, wire, write=write), first(session)
         selected = await selecting
-    _check_uidvalidity(uidvalidity, selected)
+    check_uidvalidity(uidvalidity, selected.uidvalidity)
     if write and not selected.writable:
         raise GatewayError(Code.NOT_ALLOWED, "The mail server lets this login read the folder, but not change it.")
-    return Opened(guess, wire, selected.exists, selected.uidvalidity), await answer
+    return Opened(guess, wire, selected.exists, selected.uidvalidity, selected.uidnext), await answer
 
 
 async def open_folder(mailbox: Mailbox, name: str, uidvalidity: int | None = None, *, write: bool = False) -> Opened:
@@ -62,7 +66,7 @@ def visit(session: Session, folder: Listed, job: Callable[[Session], Pending[T]]
 
     async def read() -> tuple[Opened, T]:
         selected = await selecting
-        return Opened(folder.name, folder.wire, selected.exists, selected.uidvalidity), await answer
+        return Opened(folder.name, folder.wire, selected.exists, selected.uidvalidity, selected.uidnext), await answer
 
     return Pending(read)
 
@@ -74,7 +78,7 @@ def revisit(session: Session, folder: Opened, job: Callable[[Session], Pending[T
 
     async def read() -> T:
         if selecting:
-            _check_uidvalidity(folder.uidvalidity, await selecting)
+            check_uidvalidity(folder.uidvalidity, (await selecting).uidvalidity)
         return await answer
 
     return Pending(read)
@@ -84,13 +88,14 @@ def fetch_in(session: Session, folder: Opened, uids: Collection[int], *items: st
     return revisit(session, folder, lambda _: fetch(session, uids, *items))
 
 
-def _check_uidvalidity(expected: int | None, selected: Selected) -> None:
-    if expected is not None and expected != selected.uidvalidity:
-        raise GatewayError(
-            Code.STALE_UID,
-            "This uidvalidity is not this folder's. If it is another folder's, pass that row's `folder` too. "
-            "Otherwise the UIDs are void: search again.",
-        )
+def refusal_notes(session: Session) -> list[str]:
+    """A sentence for each folder, naming the messages that the server would not fetch in this call."""
+    return [
+        f"The server would not give {len(uids)} message(s) in {decode_folder(wire)[:100]}, which may be damaged: "
+        f"uid {', '.join(map(str, sorted(uids)[:_MAX_NAMED]))}. The person can look in their mail program."
+        for wire, uids in list(session.refused.items())[:_MAX_NAMED]
+        if uids
+    ]
 
 
 async def _unless_missing(selecting: Awaitable[Selected]) -> Selected | None:

@@ -1,6 +1,7 @@
 """Which folder plays which role: by its flag, else by a name that providers and mail programs give it."""
 
 from collections.abc import Sequence
+from functools import cache
 
 from gateway.imap.listing import Listed
 
@@ -26,13 +27,46 @@ _NAMES = {
     "|归档|存档|封存|アーカイブ",
     "all": "",
 }
+# Exchange lists these beside the mail folders, in the mailbox's language. Their items are no mail.
+_CALENDARS = "Calendar|Kalender|Calendrier|Calendario|Calendário|Agenda|Kalenteri|Kalendarz|Kalendář|Naptár|Takvim"
+_CALENDARS += "|Календарь|Календар|日历|行事曆|予定表|일정"
+_CONTACTS = "Contacts|Kontakte|Contactos|Contatos|Contatti|Contactpersonen|Kontakter|Kontaktpersoner|Yhteystiedot"
+_CONTACTS += "|Kontakty|Névjegyalbum|Névjegyek|Kişiler|Контакты|Контакти|联系人|連絡人|連絡先|연락처"
+_OTHER_ITEMS = (
+    "Tasks|Aufgaben|Tâches|Tareas|Tarefas|Attività|Taken|Uppgifter|Opgaver|Oppgaver|Tehtävät|Zadania|Úkoly|Feladatok"
+    "|Görevler|Задачи|Завдання|任务|工作|タスク|작업|Journal|Diario|Diário|Logboek|Dziennik|Deník|Дневник|日记|ジャーナル"
+)
+_OUTBOXES = (
+    "Outbox|Postausgang|Boîte d'envoi|Bandeja de salida|Posta in uscita|Caixa de Saída|A Enviar|Postvak UIT|Utkorg"
+    "|Utkorgen|Udbakke|Utboks|Lähtevät|Skrzynka nadawcza|Pošta k odeslání|Postázandó üzenetek|Giden Kutusu|Исходящие"
+    "|Вихідні|Εξερχόμενα|发件箱|寄件匣|送信トレイ|보낼 편지함"
+)
 ROLES = ("drafts", "sent", "trash", "junk", "archive")
+_LONGEST_NAME = 30
 _PARENTS = ("", "inbox", "[gmail]", "[google mail]")  # Projects/Sent is somebody's own folder
 
 
 def role_by_name(name: str) -> str:
     """The role that some provider calls by this name, which is in lower case; else ""."""
-    return next((role for role, names in _NAMES.items() if name in names.casefold().split("|")), "")
+    return next((role for role, names in _NAMES.items() if _among(names, name)), "")
+
+
+def is_outbox_name(name: str) -> bool:
+    """Whether some server or mail program calls its Outbox so. `name` is in lower case."""
+    return _among(_OUTBOXES, name.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))
+
+
+def groupware_folders(folders: Sequence[Listed]) -> list[Listed]:
+    """Exchange's Calendar, Contacts, Tasks and Journal.
+
+    Nothing marks them, and a person may give a mail folder any one of these names. So they are recognised only as
+    Exchange has them: a Calendar, a Contacts and an Outbox folder, all at the top level.
+    """
+    signs = (_CALENDARS, _CONTACTS)
+    names = {folder.name.casefold(): folder for folder in folders if len(folder.name) < _LONGEST_NAME}
+    if not (any(map(is_outbox_name, names)) and all(any(_among(sign, name) for name in names) for sign in signs)):
+        return []
+    return [folder for name, folder in names.items() if any(_among(kind, name) for kind in (*signs, _OTHER_ITEMS))]
 
 
 def assign_roles(folders: Sequence[Listed], *, labels: bool) -> dict[str, Listed]:
@@ -55,3 +89,12 @@ def assign_roles(folders: Sequence[Listed], *, labels: bool) -> dict[str, Listed
         if candidates := flagged[role] + named:
             roles[role] = candidates[0]
     return roles
+
+
+def _among(names: str, name: str) -> bool:
+    return name in _split(names)
+
+
+@cache
+def _split(names: str) -> frozenset[str]:
+    return frozenset(names.casefold().split("|")) - {""}

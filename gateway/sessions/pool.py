@@ -8,22 +8,25 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 from gateway.accounts.login import Login
 from gateway.errors import Cause, GatewayError
 from gateway.imap.connect import connect, log_in
+from gateway.imap.habits import Habit
 from gateway.imap.session import Session
 from gateway.net.network import Network
 from gateway.sessions.guard import Attempt, Guard
 from gateway.sessions.slots import Slots, queue_deadline
 from gateway.settings.endpoint import Endpoint
 from gateway.settings.model import Settings
+from gateway.state.table import Table
 
 _SECONDS_TO_SHOW_LIFE = 3
 _MAX_KEPT = 200
+_MAX_SERVERS, _HABIT_SECONDS = 1000, 24 * 3600
 _FEWEST_SPARES, _MOST_SPARES = 2, 8  # for each server
 _SPARE_SECONDS = 40  # servers hang up on a silent client after a minute or more
 
@@ -57,7 +60,8 @@ class SessionPool:
         self._settings = settings
         self._network = network
         self._guard = guard
-        self._spares = _Spares(network)
+        self._habits: Table[set[Habit]] = Table(size=_MAX_SERVERS)
+        self._spares = _Spares(self._connect)
         self._kept = _KeptSessions()
         self._mailbox_slots = Slots(4, queue=200, crowded="This mailbox has too many calls running.")
         self._server_slots = Slots(100, queue=2000, crowded="The gateway has too many calls on this mail server.")
@@ -88,7 +92,7 @@ class SessionPool:
                 expires = asyncio.get_running_loop().time() + self._settings.reuse_sessions
                 entry = _Entry(session, fingerprint, mailbox, server, expires)
             on_failure.pop_all()
-        entry.session.allow_download(self._settings.max_message_bytes)
+        entry.session.begin_call(self._settings.max_message_bytes)
         return Lease(entry, slots, reused)
 
     def release(self, lease: Lease, *, reusable: bool) -> None:
@@ -103,6 +107,12 @@ class SessionPool:
     def close(self) -> None:
         self._spares.close()
         self._kept.trim(lambda _: True, 0)
+
+    async def _connect(self, endpoint: Endpoint) -> Session:
+        habits = self._habits.get(str(endpoint))
+        if habits is None:
+            self._habits.put(str(endpoint), habits := set(), _HABIT_SECONDS)
+        return await connect(self._network, endpoint, habits)
 
     async def _take_slots(self, mailbox: str, server: str) -> ExitStack:
         deadline = queue_deadline(self._settings.call_timeout)
@@ -137,7 +147,7 @@ class SessionPool:
             async with self._guard.attempt(login.imap, login.credentials, caller_address, proof=login.proof) as attempt:
                 session = await self._log_in_on_spare(login, attempt)
                 if session is None:
-                    session = await connect(self._network, login.imap)
+                    session = await self._connect(login.imap)
                     await _log_in_or_close(session, login, attempt)
                 on_failure.callback(session.close)
             on_failure.pop_all()
@@ -206,8 +216,8 @@ class _Spares:
     A spare has seen no secret and no mail. Only servers that the admin or the provider table named get any.
     """
 
-    def __init__(self, network: Network) -> None:
-        self._network = network
+    def __init__(self, connect: Callable[[Endpoint], Awaitable[Session]]) -> None:
+        self._connect = connect
         self._ready: defaultdict[Endpoint, dict[Session, asyncio.TimerHandle]] = defaultdict(dict)
         self._opening: defaultdict[Endpoint, set[asyncio.Task[None]]] = defaultdict(set)
 
@@ -241,7 +251,7 @@ class _Spares:
 
     async def _open(self, endpoint: Endpoint) -> None:
         with suppress(GatewayError):  # the next call dials for itself, and reports it
-            session = await connect(self._network, endpoint)
+            session = await self._connect(endpoint)
             expiry = asyncio.get_running_loop().call_later(_SPARE_SECONDS, self._expire, endpoint, session)
             self._ready[endpoint][session] = expiry
 

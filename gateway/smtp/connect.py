@@ -64,7 +64,7 @@ async def connect(network: Network, endpoint: Endpoint) -> Connection:
     except BaseException as error:
         client.close()
         if isinstance(error, SMTPResponseException):
-            busy = error.code // 100 == 4 or is_throttling(error.message[:2000])
+            busy = error.code // 100 == 4 or is_throttling(error.message)
             raise (server_busy(endpoint) if busy else connection_failure(endpoint, Cause.PROTOCOL)) from None
         if isinstance(error, TimeoutError):
             raise connection_failure(endpoint, Cause.UNREACHABLE if greeted else Cause.NO_GREETING) from None

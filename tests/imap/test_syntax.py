@@ -60,7 +60,8 @@ def test_uid_sets_name_exactly_the_uids(uids):
 
 
 def test_long_uid_sets_are_split():
-    assert max(map(len, uid_sets(range(10**9, 10**9 + 2000, 2)))) < 3100
+    assert max(map(len, uid_sets(range(10**9, 10**9 + 2000, 2), room=900))) <= 900
+    assert uid_sets([*range(1, 6), 9], most=2) == ["1:2", "3:4", "5,9"]
 
 
 def test_the_example_of_rfc_3501():

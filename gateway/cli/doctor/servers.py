@@ -71,7 +71,7 @@ class ServerChecks:
             raise
         steps.passed(_accepted(credentials))
         steps.step = "inbox"
-        session.allow_download(self._services.settings.max_message_bytes)
+        session.begin_call(self._services.settings.max_message_bytes)
         steps.passed(f"{(await select(session, b'INBOX')).exists:,} messages")
         steps.step = "folders"
         folders = await list_folders(session)
