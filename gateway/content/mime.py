@@ -8,7 +8,7 @@ from itertools import takewhile
 
 from gateway.content.headers import Headers, header_end
 from gateway.content.parameters import parse_field
-from gateway.content.parts import MAX_DEPTH, MAX_PARTS, Part
+from gateway.content.parts import MAX_DEPTH, MAX_PARTS, Part, leaves
 
 
 class MimeTree:
@@ -30,6 +30,7 @@ class MimeTree:
             filename=file_name(headers),
             encoding=parse_field(headers.raw("content-transfer-encoding"))[0],
             size=len(content),
+            content_id=headers.raw("content-id")[:100].decode("latin-1").strip().lower(),
         )
         self.data[part] = b"" if part.is_multipart else content
         if part.is_multipart:
@@ -42,6 +43,13 @@ class MimeTree:
             if not part.children and not self.truncated:  # it only claims to have parts
                 part.content_type, self.data[part] = "text/plain", content
         return part
+
+
+def parse_parts(message: bytes) -> tuple[Part, list[bytes]]:
+    """A message's tree, and the bytes of each of its leaves in order: a `MimeTree` as a worker can return it."""
+    tree = MimeTree(message)
+    tree.root.truncated = tree.truncated
+    return tree.root, [tree.data[part] for part in leaves(tree.root)]
 
 
 def file_name(headers: Headers) -> str:

@@ -1,9 +1,10 @@
 """BODYSTRUCTURE (RFC 9051, 7.5.2) as a tree of parts. Missing or misshapen fields get defaults, never an error."""
 
 from gateway.content.parameters import decode_parameters, parse_field
-from gateway.content.parts import MAX_DEPTH, MAX_PARTS, Part
+from gateway.content.parts import MAX_DEPTH, MAX_PARTS, Part, leaves
 
 _MAX_PARAMETERS = 100
+_MULTIPARTS = frozenset({"alternative", "digest", "encrypted", "mixed", "related", "report", "signed"})
 
 
 def to_part(value: object) -> Part:
@@ -12,6 +13,17 @@ def to_part(value: object) -> Part:
     root = builder.part(value, "", 0)
     root.truncated = builder.truncated
     return root
+
+
+def lacks_parts(root: Part) -> bool:
+    """Whether the server left out parts that the message has, so that only parsing it can find them."""
+    return (
+        not root.truncated and root.is_multipart and (_has_hollow(root) or not any(part.size for part in leaves(root)))
+    )
+
+
+def _has_hollow(part: Part) -> bool:
+    return part.is_multipart and (not part.children or any(map(_has_hollow, part.children)))
 
 
 class _Builder:
@@ -24,6 +36,10 @@ class _Builder:
         fields = value if isinstance(value, list) else []
         if fields and isinstance(fields[0], list):
             return self._multipart(fields, section, depth)
+        # Gmail, Yandex and QQ may give a multipart no children. Exchange gives signed mail as one leaf.
+        kind, subtype = [*fields, None, None][:2]
+        if _word(kind) == "multipart" or _word(kind) in _MULTIPARTS or isinstance(subtype, list) or not fields:
+            return Part(section, "multipart/mixed")
         return _leaf(fields, section or "1")
 
     def _multipart(self, fields: list[object], section: str, depth: int) -> Part:
@@ -43,7 +59,7 @@ class _Builder:
 def _leaf(fields: list[object], section: str) -> Part:
     kind, subtype, raw_parameters, content_id, _description, encoding, size = (fields + [None] * 7)[:7]
     content_type = f"{_word(kind)}/{_word(subtype)}"
-    if content_type.startswith(("/", "multipart/")) or content_type == "text/":
+    if content_type.startswith("/") or content_type == "text/":
         content_type = "text/plain"
     elif content_type.endswith("/"):
         content_type = "application/octet-stream"

@@ -3,6 +3,7 @@
 Rules:
 - The structure and a prefix of the message come in one round trip. Parts that lie in that prefix are never asked for.
 - Whatever else is needed, for any number of messages and folders, takes one more round trip.
+- A message whose parts the server leaves out is downloaded whole and parsed here.
 - A download that would pass the call's budget is refused before it starts.
 """
 
@@ -14,13 +15,14 @@ from typing import NamedTuple
 
 from gateway.content import parts
 from gateway.content.headers import MAX_HEADER_BYTES, Headers, header_end
-from gateway.content.mime import file_name
+from gateway.content.mime import file_name, parse_parts
 from gateway.content.pacing import pace, paced
 from gateway.content.parts import Part
 from gateway.content.sections import cut_sections
 from gateway.errors import Code, GatewayError
-from gateway.imap.bodystructure import to_part
+from gateway.imap.bodystructure import lacks_parts, to_part
 from gateway.imap.fetch import Row, fetch, peek
+from gateway.imap.habits import Habit
 from gateway.imap.session import Session
 from gateway.mailbox.mailbox import Mailbox
 from gateway.mailbox.opening import Opened, fetch_in, open_with
@@ -48,6 +50,8 @@ class Message:
     """The parts at hand, still transfer-encoded."""
     incomplete: set[Part] = field(default_factory=set)
     """Those of which only the start is at hand."""
+    parsed_here: bool = False
+    """`root` is not the server's description, so its parts cannot be fetched: they are all in `data`."""
     erased: bool = False
     """It left the folder before all that was wanted of it had been fetched."""
 
@@ -86,8 +90,8 @@ async def open_messages(
     opened, rows = await open_with(mailbox, folder, uidvalidity, lambda session: fetch(session, uids, *_items(length)))
     messages = [await _message(opened, rows[uid], length) for uid in uids if uid in rows]
     if not messages:
-        raise _not_found()
-    await _complete_headers(await mailbox.imap(), messages, length)
+        raise _absent(await mailbox.imap(), opened, uids)
+    await _complete(mailbox, messages, length)
     return messages
 
 
@@ -104,7 +108,7 @@ async def load_messages(mailbox: Mailbox, places: Sequence[tuple[Opened, int]]) 
     }
     rows = {folder: await answer for folder, answer in answers.items()}
     messages = [await _message(folder, rows[folder][uid], length) for folder, uid in places if uid in rows[folder]]
-    await _complete_headers(session, messages, length)
+    await _complete(mailbox, messages, length)
     return messages
 
 
@@ -135,6 +139,8 @@ async def load_parts(mailbox: Mailbox, wants: Iterable[Want]) -> None:
         for message in messages:
             if message.uid in rows:
                 _keep(message, rows[message.uid], lacking[message])
+            elif message.uid in session.refused[message.folder.wire]:
+                message.incomplete.update(lacking[message])
             else:
                 message.erased = True
 
@@ -143,7 +149,9 @@ async def part_data(mailbox: Mailbox, message: Message, part: Part) -> bytes:
     """One whole part, still transfer-encoded."""
     await load_parts(mailbox, [Want(message, part)])
     if part not in message.data:
-        raise _not_found()
+        raise _absent(await mailbox.imap(), message.folder, [message.uid])
+    if message.parsed_here and part in message.incomplete:
+        raise _too_large(message.size)
     return message.data[part]
 
 
@@ -159,8 +167,38 @@ async def raw_message(mailbox: Mailbox, message: Message) -> bytes:
     await _make_room(mailbox, message.size)
     row = (await fetch_in(session, message.folder, [message.uid], peek(""))).get(message.uid)
     if row is None:
-        raise _not_found()
+        raise _absent(session, message.folder, [message.uid])
     return row.section("") or b""
+
+
+async def parse_undescribed(mailbox: Mailbox, messages: Sequence[Message]) -> None:
+    """Find the parts of those messages whose parts the server left out. It costs nothing if there are none.
+
+    Each needs its `size`. They share what the call may still download, and one that is cut is marked `truncated`.
+    """
+    lacking = [message for message in messages if not message.parsed_here and lacks_parts(message.root)]
+    if not lacking:
+        return
+    session = await mailbox.imap()
+    session.habits.add(Habit.OMITS_PARTS)
+    sources = {message: message.prefix for message in lacking}
+    wanted = [message for message in lacking if not 0 < message.size <= len(message.prefix)]
+    share = max(1, session.bytes_left // max(len(wanted), 1) // (1 if len(messages) == 1 else 2))
+    await _make_room(mailbox, sum(min(message.size, share) for message in wanted))
+    answers = [(each, fetch_in(session, each.folder, [each.uid], peek("", 0, share))) for each in wanted]
+    for message, answer in answers:
+        row = (await answer).get(message.uid)
+        sources[message] = (row and row.section("")) or message.prefix
+    trees = await mailbox.parser.run_each(parse_parts, [(source,) for source in sources.values()])
+    for (message, source), tree in zip(sources.items(), trees, strict=True):
+        if isinstance(tree, GatewayError):
+            message.root.truncated = True
+            continue
+        message.root, contents = tree
+        message.data, message.parsed_here = dict(zip(parts.leaves(message.root), contents, strict=True)), True
+        if message in wanted and (len(source) >= share or source is message.prefix):
+            message.root.truncated = True
+            message.incomplete = set(list(message.data)[-1:])
 
 
 def _prefix_length(count: int) -> int:
@@ -174,14 +212,17 @@ def _items(length: int) -> tuple[str, ...]:
 async def _message(folder: Opened, row: Row, length: int) -> Message:
     prefix = row.section("") or b""
     root = await paced(row.length - len(prefix), to_part, row.structure)
-    if root.is_multipart and not any(part.size for part in parts.leaves(root)):
-        # The boundary never occurs, so the server found no parts in what may be ordinary text.
-        start, boundary = header_end(prefix), root.params.get("boundary", "").encode("latin-1")
-        if start and not (boundary and b"\n--" + boundary in prefix):
-            root = Part("TEXT", size=row.size - start)
     return Message(
         folder, row.uid, root, row.size, row.flags, prefix, cut_sections(root, prefix, whole=len(prefix) < length)
     )
+
+
+async def _complete(mailbox: Mailbox, messages: list[Message], length: int) -> None:
+    """Fetch what the first answer could not hold or got wrong. For most mail that is nothing."""
+    session = await mailbox.imap()
+    await parse_undescribed(mailbox, messages)
+    await _complete_headers(session, messages, length)
+    await _complete_names(session, [message for message in messages if not message.parsed_here])
 
 
 async def _complete_headers(session: Session, messages: list[Message], length: int) -> None:
@@ -193,7 +234,6 @@ async def _complete_headers(session: Session, messages: list[Message], length: i
     for message, answer in answers:
         if row := (await answer).get(message.uid):
             message.prefix = row.section("HEADER") or message.prefix
-    await _complete_names(session, messages)
 
 
 async def _complete_names(session: Session, messages: list[Message]) -> None:
@@ -229,13 +269,22 @@ def _keep(message: Message, row: Row, asked: dict[Part, int | None]) -> None:
 async def _make_room(mailbox: Mailbox, size: int) -> None:
     """Wait until a download of `size` bytes fits the memory budget. One that the call may not make is refused."""
     if size > (await mailbox.imap()).bytes_left:
-        raise GatewayError(
-            Code.TOO_LARGE,
-            f"This needs {size / 2**20:.1f} MB, more than one call may download (--max-message-mb). "
-            "Ask for less at once, or ask the person to open it in a mail program.",
-        )
+        raise _too_large(size)
     await mailbox.memory.add(_COPIES_OF_A_DOWNLOAD * size)
 
 
-def _not_found() -> GatewayError:
+def _too_large(size: int) -> GatewayError:
+    return GatewayError(
+        Code.TOO_LARGE,
+        f"This needs {size / 2**20:.1f} MB, more than one call may download (--max-message-mb). "
+        "Ask for less at once, or ask the person to open it in a mail program.",
+    )
+
+
+def _absent(session: Session, folder: Opened, uids: Sequence[int]) -> GatewayError:
+    if not session.refused[folder.wire].isdisjoint(uids):
+        return GatewayError(
+            Code.MESSAGE_NOT_FOUND,
+            "The server would not give this message, which may be damaged. The person can look in their mail program.",
+        )
     return GatewayError(Code.MESSAGE_NOT_FOUND, "No such message is in this folder. Search again for its UID.")
