@@ -74,14 +74,17 @@ def _writer(pattern: _Pattern | None, sign: str) -> Callable[[float], str]:
         return _plain
     whole, _, fraction = pattern.digits.partition(".")
     step, scale = Decimal(1).scaleb(-len(fraction)), 100 if pattern.percent else 1
-    grouping, least_whole, least_fraction = ",f" if "," in whole else "f", whole.count("0"), fraction.count("0")
+    places, least_whole, least_fraction = len(fraction), whole.count("0"), fraction.count("0")
+    figures = f"{',' if ',' in whole else ''}.{places}f"
     before, after = sign + pattern.before.lstrip(), pattern.after.rstrip()
 
     def write(value: float) -> str:
         if not math.isfinite(value):
             return _plain(value)
-        rounded = _ROUNDING.quantize(Decimal(f"{abs(value):.15g}") * scale, step)
-        head, _, tail = format(rounded, grouping).partition(".")
+        size: float | Decimal = abs(value)
+        if pattern.percent or size > 1e9 or places > 6 or round(size, places) != size:  # Excel rounds 2.675 up
+            size = _ROUNDING.quantize(Decimal(f"{size:.15g}") * scale, step)
+        head, _, tail = format(size, figures).partition(".")
         tail = tail.rstrip("0").ljust(least_fraction, "0")
         return f"{before}{head.zfill(least_whole)}{'.' if tail else ''}{tail}{after}"
 

@@ -22,7 +22,7 @@ _MAX_REPEATS = 1000
 _MANIFEST = "META-INF/manifest.xml"
 _BODY = re.compile(rb"<(?:\w+:)?body\b[^>]*>\s*<(?:\w+:)?(\w+)|:class=.(spreadsheet|presentation)")
 _ROW_REPEATS = re.compile(rb"number-rows-repeated\s*=\s*.(\d{1,10})")
-_SHOWN = re.compile(rb"<text:p(?: [^>]*)?>([^<]*)</text:p>")
+_SHOWN = re.compile(rb"<text:p(?: [^>]*)?>([^<]+)</text:p>")
 _DATE = re.compile(rb'date-value="([^"]*)')
 _DIALECT = Dialect(
     row_ends=(b"</table:table-row>",),

@@ -87,7 +87,7 @@ class Walker:
                     yield from self.slide(area)
 
     def cell(self, cell: Element, shown: str = "") -> str:
-        """A sheet's cell. `shown` stands in for its paragraphs. Nothing in a cell is dropped for its colour or size."""
+        """A sheet's cell. `shown` stands in for its paragraphs."""
         look = Look(self._look(cell, PLAIN).struck, grounds=UNKNOWN)
         own = [self._writer.text([(shown, look)])] if shown else []
         others = []

@@ -44,9 +44,9 @@ _BEHIND_TEXT = re.compile(rb"\\shpfblwtxt1|\\background\b|\\dobx")
 _MARGINS = {f"{area}{side}": area for area in ("header", "footer") for side in ("", "l", "r", "f")}
 _ASIDES = {"footnote": " [Note: {}]", "annotation": " [Comment: {}]", "shptxt": "\n{}\n", "dptxbxtext": "\n{}\n"}
 # Groups that only hold others, and whose own text is read or not as their parent's is.
-_HOLDERS = frozenset({"shp", "shpgrp", "shpinst", "do", "object", "result", "cs", "formfield", "nesttableprops"})
+_HOLDERS = frozenset({"shp", "shpgrp", "shpinst", "do", "object", "result", "cs", "formfield"})
 _UNREAD = destinations - _HOLDERS - {"upr", "pntext"}
-_CHARACTERS = specialchars | {"\r": "\n", "-": "", "_": "-", "nestcell": " ", "nestrow": " "}
+_CHARACTERS = specialchars | {"\r": "\n", "-": "", "_": "-", "nestcell": " "}
 _DEEPEST = 1000
 _NO_RESULT = 25
 
@@ -167,6 +167,7 @@ class _Document:
                 continue
             else:
                 word, number = symbol or token["word"].decode(), int(token["number"] or 1)
+                self._fallback = 0
                 if word == "bin":
                     position += max(number, 0)
                 elif not self._begin(word, starred):
@@ -255,7 +256,7 @@ class _Document:
     def _declare(self, word: str, number: int) -> None:
         if word in ("red", "green", "blue"):
             self._channels[word] = number
-        elif word == "fcharset" and number and number in charset_map:
+        elif word == "fcharset" and number in charset_map:
             self._font_code_pages[self._group.font] = charset_map[number]
         elif word == "falt":
             self._group.table = ""
@@ -346,8 +347,9 @@ class _Document:
         group = self._group
         if group.runs is None or group.deleted or group.rtf_only:
             return
-        in_row = group.in_table and self._column < len(self._cell_shadings)
-        cell = self._cell_shadings[self._column] if in_row else frozenset()
+        cell: Grounds = frozenset()
+        if group.in_table:  # the last entry is that of a cell not yet declared
+            cell = self._cell_shadings[self._column] if self._column < len(self._cell_shadings) - 1 else UNKNOWN
         grounds = group.letter_shading or group.paragraph_shading or cell or group.page
         group.runs.append(
             (text, look or group.look._replace(grounds=grounds, font=self._font_names.get(group.font, "")))

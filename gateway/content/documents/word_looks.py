@@ -18,8 +18,14 @@ Settings = dict[str, Element]
 _THEME_NAMES = {"background1": "bg1", "text1": "tx1", "background2": "bg2", "text2": "tx2"}
 _THEME_NAMES |= {"light1": "lt1", "dark1": "dk1", "light2": "lt2", "dark2": "dk2"}
 _NAMED_COLOURS = {
-    "white": WHITE, "black": BLACK, "red": (255, 0, 0), "green": (0, 255, 0), "blue": (0, 0, 255),
-    "yellow": (255, 255, 0), "cyan": (0, 255, 255), "magenta": (255, 0, 255),
+    "white": WHITE,
+    "black": BLACK,
+    "red": (255, 0, 0),
+    "green": (0, 255, 0),
+    "blue": (0, 0, 255),
+    "yellow": (255, 255, 0),
+    "cyan": (0, 255, 255),
+    "magenta": (255, 0, 255),
 }
 _POINTS = {"pt": 1, "in": 72, "cm": 72 / 2.54, "mm": 72 / 25.4, "pc": 12, "px": 0.75}
 _TWIP, _HALF_POINT, _EMU = 1 / 20, 1 / 2, 1 / 12_700
@@ -71,7 +77,9 @@ class Looks:
         indent, frame = attributes(own.get("ind")), attributes(own.get("framePr"))
         left = _points(indent.get("left") or indent.get("start"), _TWIP) + _points(frame.get("x"), _TWIP)
         hidden = place.hidden or self._is_off_page(left, _points(frame.get("y"), _TWIP))
-        if left < -self._margin:  # a short line ends before it reaches the paper; letters are about 6 points wide
+        if attribute(own.get("jc"), "val") in ("right", "end"):
+            hidden = hidden or _points(indent.get("right") or indent.get("end"), _TWIP) < -self._width
+        elif left < -self._margin:  # a short line ends before it reaches the paper; letters are about 6 points wide
             hidden = hidden or left + self._margin + 6 * sum(len(t.text or "") for t in paragraph.iter("{*}t")) < 0
         return place._replace(grounds=self._shading(own.get("shd")) or place.grounds, hidden=hidden), inherited
 
@@ -96,6 +104,8 @@ class Looks:
         # Unlike DrawingML's, this alpha counts how clear the letters are.
         clear = child(fill, "noFill") is not None or number(value_of(fill, "solidFill/*/alpha")) > 95_000
         colour = self._colour(settings.get("color")) if fill is None else self._theme.colour(child(fill, "solidFill"))
+        if highlight == "black" and fill is None:  # automatic letters turn white on shading, but not on a highlight
+            colour = colour or BLACK
         return Look(
             struck=is_on(value("strike")) or is_on(value("dstrike")),
             shift={"superscript": 1, "subscript": -1}.get(value("vertAlign") or "", shift),

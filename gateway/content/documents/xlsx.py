@@ -40,7 +40,7 @@ from gateway.content.marks import struck
 _ROW_START = re.compile(rb"<(?:x:)?row\b([^>]*)>")
 _ATTRIBUTE = re.compile(rb"""\s(\w+)\s*=\s*["']([^"']*)""")
 _VALUE_CELL = re.compile(rb'<c(?: r="\w+")?([^>]*)>(?:<f[^>]*>(?:[^<]*</f>)?)?<v>([^<]*)</v>')
-_OWN_TEXT = re.compile(rb"<[tf](?: [^>]*)?>([^<]*)")
+_OWN_TEXT = re.compile(rb"<[tf](?:\s[^>]*)?>([^<]*)")
 _INDEX = re.compile(rb"0|[1-9]\d*")
 _IN_ANY_NUMBER = frozenset("0123456789.,:+-e~infa")
 
@@ -166,7 +166,7 @@ class _Cells:
         if xml.endswith(b"</x:row>"):
             xml = xml.replace(b"<x:", b"<").replace(b"</x:", b"</")
         values = _VALUE_CELL.findall(xml)
-        if len(values) != xml.count(b"</v") or b"<r>" in xml or b"_x" in xml or b":t>" in xml:
+        if len(values) != xml.count(b"</v") or b"</r>" in xml or b"_x" in xml or b":t>" in xml:
             return list(self._words)
         by_attributes: defaultdict[bytes, list[bytes]] = defaultdict(list)
         for written, stored in values:
