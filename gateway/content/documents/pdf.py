@@ -28,7 +28,7 @@ from gateway.content.documents.output import (
 )
 from gateway.content.documents.pdf_layout import RIGHT_TO_LEFT, lay_out
 from gateway.content.documents.pdf_objects import PdfObjects
-from gateway.content.documents.pdf_visibility import STAMP_CHARACTERS, Canvas
+from gateway.content.documents.pdf_visibility import LAST_LATIN, STAMP_CHARACTERS, Canvas
 from gateway.content.documents.pdf_words import words_of
 from gateway.content.limits import TooLarge
 
@@ -68,15 +68,15 @@ def read(file: File) -> Output:
 
 
 def _page(page: pdfium.PdfPage, searched: tuple[str, ...]) -> Output:
-    text_page = page.get_textpage()
     if searched:
-        letters = _GAPS.sub("", text_page.get_text_range())
+        canvas = Canvas(page) if max("".join(searched)) > LAST_LATIN else None
+        letters = _GAPS.sub("", page.get_textpage().get_text_range())
         if not _may_hold(letters, searched):
-            if len(letters) < STAMP_CHARACTERS and Canvas(page).is_scan(len(letters)):
+            if len(letters) < STAMP_CHARACTERS and (canvas or Canvas(page)).is_scan(len(letters)):
                 yield Scan(partial(_picture, page))
             return
     canvas = Canvas(page)
-    sight = canvas.sort(words_of(text_page))
+    sight = canvas.sort(words_of(page.get_textpage()))
     if sight.hidden:
         yield Hidden(sight.hidden)
     if sight.scan_layer:

@@ -21,12 +21,13 @@ from gateway.content.marks import raised
 
 RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 
-_SPACE, _CELL_GAP, _GAP_BETWEEN_TEXTS = 0.15, 0.9, 0.65
+_SPACE, _CELL_GAP, _GAP_BETWEEN_TEXTS = 0.19, 0.9, 0.65
 _SAME_LINE, _NEXT_LINE, _TABLE_GAP = 0.5, 2.2, 6
 _PROSE_LINES, _PROSE_WIDTH = 4, 11
 _FULL_LINE = 0.75  # of the text's width
 _MAX_COLUMNS = 60
 _LIGATURES = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
+_TURNED_LAM_ALEF = re.compile("[\u0622\u0623\u0625\u0627]\u0644")  # PDFium reverses the letters of this one glyph
 _DIGIT = re.compile(r"\d")
 # Over one letter for each glyph's direction: L, R, N for a digit, S for a sign within a number, T for one beside it.
 _NUMBER = "T*N+(?:SN+)*T*"
@@ -78,6 +79,8 @@ class _Cell:
 
 
 _Row = list[_Cell]
+_Placed = list[tuple[int, _Cell]]
+"""The cells of one column, each with the index of its row."""
 
 
 def lay_out(words: list[Word], *, as_drawn: bool = False) -> str:
@@ -149,12 +152,20 @@ def _by_place(glyphs: list[Word]) -> list[Word]:
         if first.text.isspace():
             spaced = True
         else:
-            ordered.append(first._replace(text=first.text + "".join(glyph.text for glyph in rest), spaced=spaced))
+            letters = first.text + "".join(glyph.text for glyph in rest)
+            text = letters[::-1] if _TURNED_LAM_ALEF.fullmatch(letters) else letters
+            ordered.append(first._replace(text=text, spaced=spaced))
             spaced = None
-    lefts = [glyph.left for glyph in ordered]
+    middles = [(glyph.left + glyph.right) / 2 for glyph in ordered]
     for sign in (glyph for glyph in glyphs if ordered and unicodedata.combining(glyph.text[0])):
-        index = max(bisect_right(lefts, (sign.left + sign.right) / 2) - 1, 0)
-        ordered[index] = ordered[index]._replace(text=ordered[index].text + sign.text)
+        middle = (sign.left + sign.right) / 2
+        after = bisect_left(middles, middle)
+        near = range(max(after - 1, 0), min(after + 1, len(ordered)))
+        _, _, index = min((ordered[i].drawing != sign.drawing, abs(middles[i] - middle), i) for i in near)
+        base = ordered[index]
+        if base.drawing == sign.drawing:  # PDFium shares a cluster's width out among its characters
+            base = base._replace(left=min(base.left, sign.left), right=max(base.right, sign.right))
+        ordered[index] = base._replace(text=base.text + sign.text)
     return ordered
 
 
@@ -217,15 +228,21 @@ def _rows(cells: list[_Cell]) -> Iterator[_Row]:
 def _spelled(words: list[Word]) -> Iterator[str]:
     """The words of a cell from left to right, and the blanks between them."""
     yield words[0].text
+    on_line = words[0]
     for previous, word in pairwise(words):
         gap = (word.left - previous.right) / max(previous.size, word.size)
-        is_apart = gap > _SPACE or gap < -1
-        if word.spaced or (
-            is_apart and (word.spaced is None or (word.drawing != previous.drawing and gap > 2 * _SPACE))
-        ):
+        if word.spaced is None:
+            is_apart = gap > _SPACE or gap < -1
+        else:
+            is_apart = word.spaced or (word.drawing != previous.drawing and gap > 2 * _SPACE)
+        if is_apart:
             yield " "
-        is_raised = word.size < 0.85 * previous.size and word.baseline - previous.baseline > 0.15 * previous.size
-        yield raised(word.text) if is_raised and word.text.isdigit() and previous.text[-1].isdigit() else word.text
+        is_raised = word.size < 0.85 * on_line.size and word.baseline - on_line.baseline > 0.15 * on_line.size
+        if is_raised and word.text.isdigit() and on_line.text[-1].isdigit():
+            yield raised(word.text)
+        else:
+            yield word.text
+            on_line = word
 
 
 def _text(glyphs: list[Word], is_backward: bool) -> str:
@@ -234,7 +251,8 @@ def _text(glyphs: list[Word], is_backward: bool) -> str:
     directions = "".join(_DIRECTIONS.get(unicodedata.bidirectional(unit[0]), " ") for unit in units)
     if "R" not in directions:
         return _unmirrored("".join(units))
-    is_backward = is_backward or "L" not in directions
+    # A cell of mixed writing leans to the direction of its page.
+    is_backward = directions.count("R") * (2 if is_backward else 1) > directions.count("L")
     spans = [(0, len(units))] if is_backward else [run.span() for run in _RIGHT_TO_LEFT_RUN.finditer(directions)]
     for start, end in spans:
         for run in _LEFT_TO_RIGHT_RUN.finditer(directions, start, end):
@@ -304,15 +322,15 @@ class _Columns:
         if len(self._lines) > _MAX_COLUMNS:  # a drawing or a map, not a table
             self._lines = []
         self._crossings = Counter(line for cell in cells for line in self._crossing(cell))
-        taken: dict[int | None, list[tuple[int, _Cell]]] = {}
+        taken: dict[int | None, _Placed] = {}
         for index, row in enumerate(rows):
             for cell in row:
                 taken.setdefault(self._line(cell), []).append((index, cell))
         self._numbers: dict[int, int] = {}
         number = -1
-        previous: list[tuple[int, _Cell]] = []
+        previous: _Placed = []
         for line in sorted(line for line in taken if line is not None):
-            is_joined = _heads(previous, taken[line]) or _heads(taken[line], previous)
+            is_joined = self._are_one(previous, taken[line], line)
             number += not is_joined
             self._numbers[line] = number
             previous = previous + taken[line] if is_joined else taken[line]
@@ -325,6 +343,14 @@ class _Columns:
         line = self._line(cell)
         return 0 if line is None else self._numbers[line]
 
+    def _are_one(self, left: _Placed, right: _Placed, right_line: int) -> bool:
+        """Whether two neighbours are one column: no row has both, and they overlap or one is the other's heading."""
+        if not left or {row for row, _ in left} & {row for row, _ in right}:
+            return False
+        edge = self._lines[right_line]
+        overlap = any(cell.right >= edge for _, cell in left) or any(_beside(left[-1][1], cell) for _, cell in right)
+        return overlap or _heads(left, right) or _heads(right, left)
+
     def _crossing(self, cell: _Cell) -> range:
         return range(bisect_left(self._lines, cell.left), bisect_right(self._lines, cell.right))
 
@@ -332,9 +358,9 @@ class _Columns:
         return max(self._crossing(cell), key=self._crossings.__getitem__, default=None)
 
 
-def _heads(heading: list[tuple[int, _Cell]], cells: list[tuple[int, _Cell]]) -> bool:
+def _heads(heading: _Placed, cells: _Placed) -> bool:
     """Whether one column is only the heading of the other, as where it is set left and the figures right."""
-    if len(heading) != 1 or not cells:
+    if len(heading) != 1:
         return False
     [(row, cell)] = heading
     return row == 0 and cells[0][0] > 0 and not _DIGIT.search(cell.text)

@@ -30,7 +30,7 @@ _NARROW = 0.3  # points for a character
 _FAINT = 24  # of 255: a smaller difference in every channel is not seen
 _PIXELS = 1200  # on the longer side, when drawing to compare
 _SCAN_SHARE = 0.5
-_LAST_LATIN = "\u024f"
+LAST_LATIN = "\u024f"
 _MAX_FORM_DEPTH = 40
 _MAX_GEOMETRY = 200_000  # pairs of a text and a shape to compare
 _UNPAINTED = (raw.FPDF_TEXTRENDERMODE_INVISIBLE, raw.FPDF_TEXTRENDERMODE_CLIP)
@@ -63,7 +63,7 @@ class _Drawing(NamedTuple):
 
 
 class Canvas:
-    """What is drawn on one page."""
+    """What is drawn on one page. Make it before taking the page's text, which may lack some CJK until then."""
 
     def __init__(self, page: pdfium.PdfPage) -> None:
         self._page = page
@@ -75,6 +75,8 @@ class Canvas:
             drawing = _Drawing(handle, kind, order, box, in_form)
             if kind == raw.FPDF_PAGEOBJ_TEXT:
                 self._texts[address_of(handle)] = drawing
+                if box[0] == box[2]:
+                    _give_width(handle)
             elif kind != raw.FPDF_PAGEOBJ_PATH or _is_filled(handle):
                 self._fills.append(drawing)
             else:
@@ -93,7 +95,7 @@ class Canvas:
         placed = [word for word in words if self._is_legible(word)]
         unmarked = self._unmarked(placed)
         sight = Sight([word for word in placed if word not in unmarked] if unmarked else placed)
-        if unmarked and self._pictures:
+        if unmarked and self._fills:
             has_text = bool(_characters(sight.visible))
             sight.scan_layer = [word for word in placed if word in unmarked and self._is_layer(word, has_text)]
         sight.hidden = _characters(words) - _characters(sight.visible) - _characters(sight.scan_layer)
@@ -104,14 +106,17 @@ class Canvas:
         paper = self._paper
         if not (right > paper[0] and left < paper[2] and top > paper[1] and bottom < paper[3]):
             return False
-        is_squeezed = len(word.text) > 2 and word.right - word.left < _NARROW * len(word.text)
+        is_squeezed = (len(word.text) > 2 or word.text.isalnum()) and word.right - word.left < _NARROW * len(word.text)
         return word.size > _TINY and not is_squeezed and math.isfinite(left + bottom + right + top + word.baseline)
 
     def _is_layer(self, word: Word, has_text: bool) -> bool:
-        """On a page that shows text of its own, a picture may be only stationery: the word must lie on ink."""
-        if not any(_area(_common(word.box, picture)) for picture in self._pictures):
-            return False
-        return not has_text or (self._is_mostly_picture and self._has_ink(word))
+        """Whether the word stands for what a picture or a drawn outline shows.
+
+        On a page that has text of its own, a picture may be only stationery, so the word must lie on ink.
+        """
+        if has_text:
+            return self._is_mostly_picture and self._has_ink(word)
+        return any(_overlap(word.box, picture) for picture in self._pictures) or self._has_ink(word)
 
     def _has_ink(self, word: Word) -> bool:
         return any(high - low > 2 * _FAINT for low, high in _extremes(self._crop(self._ground, word.box)))
@@ -214,6 +219,15 @@ def _objects(parent: Any, matrix: pdfium.PdfMatrix | None, depth: int) -> Iterat
             )
 
 
+def _give_width(text: Any) -> None:
+    """Outline a text whose glyphs this machine lacks. PDFium leaves one without width out of the page's text."""
+    is_plain = raw.FPDFTextObj_GetTextRenderMode(text) == raw.FPDF_TEXTRENDERMODE_FILL
+    if is_plain and not raw.FPDFFont_GetIsEmbedded(raw.FPDFTextObj_GetFont(text)):
+        raw.FPDFTextObj_SetTextRenderMode(text, raw.FPDF_TEXTRENDERMODE_FILL_STROKE)
+        raw.FPDFPageObj_SetStrokeWidth(text, 1)
+        raw.FPDFPageObj_Transform(text, 1, 0, 0, 1, 0, 0)  # which measures it again
+
+
 def _is_filled(path: Any) -> bool:
     fill, stroke = ctypes.c_int(), ctypes.c_int()
     raw.FPDFPath_GetDrawMode(path, fill, stroke)
@@ -229,7 +243,7 @@ def _fill_color(handle: Any) -> list[int]:
 
 def _can_be_drawn(text: _Drawing, word: Word) -> bool:
     """Whether the glyphs are at hand. PDFium brings Latin ones, and this machine may lack the rest."""
-    return max(word.text) <= _LAST_LATIN or raw.FPDFFont_GetIsEmbedded(raw.FPDFTextObj_GetFont(text.handle)) == 1
+    return max(word.text) <= LAST_LATIN or raw.FPDFFont_GetIsEmbedded(raw.FPDFTextObj_GetFont(text.handle)) == 1
 
 
 def _extremes(image: Image.Image) -> Any:

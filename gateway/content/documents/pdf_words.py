@@ -4,6 +4,8 @@ import ctypes
 import math
 import re
 from collections.abc import Iterator
+from functools import cached_property
+from itertools import islice
 from typing import Any, NamedTuple
 
 import pypdfium2 as pdfium
@@ -33,14 +35,16 @@ def words_of(text_page: pdfium.PdfTextPage) -> list[Word]:
     characters = _Characters(text_page)
     text = characters.text
     by_glyph = bool(RIGHT_TO_LEFT.search(text))
-    words = []
+    words: list[Word] = []
     for match in (_GLYPH if by_glyph else _WORD).finditer(text):
-        if match[0].isspace() and raw.FPDFText_IsGenerated(text_page, match.start()):
-            continue
         for start, end, drawing in characters.runs(*match.span()):
             before = text[start - 1 : start]
             spaced = None if by_glyph or before in ("", "\n", "\x02") else before.isspace()
-            words.append(characters.word(start, end, drawing, spaced=spaced))
+            if spaced and words and max(end - start, len(words[-1].text)) <= 2 and characters.is_tracking(start - 1):
+                spaced = False
+            word = characters.word(start, end, drawing, spaced=spaced)
+            if word.right > word.left or not word.text.isspace():  # a blank with no width is PDFium's guess
+                words.append(word)
     return words
 
 
@@ -63,6 +67,15 @@ class _Characters:
                     yield start, index, drawing
                     start, drawing = index, following
         yield start, end, drawing
+
+    def is_tracking(self, index: int) -> bool:
+        """Whether a blank is only PDFium's guess at letters set wide, on a page that draws its true blanks."""
+        return bool(raw.FPDFText_IsGenerated(self._page, index)) and self._draws_blanks
+
+    @cached_property
+    def _draws_blanks(self) -> bool:
+        blanks = [blank.start() for blank in islice(re.finditer(" ", self.text), 10 * _SAMPLES)]
+        return 2 * sum(raw.FPDFText_IsGenerated(self._page, index) for index in blanks) < len(blanks)
 
     def word(self, start: int, end: int, drawing: int, *, spaced: bool | None) -> Word:
         size, angle = self._styles.get(drawing) or self._styles.setdefault(drawing, self._style(start))
@@ -106,7 +119,7 @@ class _Characters:
     def _runs_downward(self) -> bool:
         """Whether the page's Chinese, Japanese or Korean is written in columns."""
         votes = 0
-        for _, pair in zip(range(_SAMPLES), _EAST_ASIAN.finditer(self.text), strict=False):
+        for pair in islice(_EAST_ASIAN.finditer(self.text), _SAMPLES):
             (x, y), (next_x, next_y) = self._origin(pair.start()), self._origin(pair.start() + 1)
             votes += 1 if y - next_y > abs(next_x - x) else -1
         return votes > 0
