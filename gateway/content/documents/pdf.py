@@ -27,12 +27,11 @@ from gateway.content.documents.output import (
     fold,
 )
 from gateway.content.documents.pdf_layout import RIGHT_TO_LEFT, lay_out
-from gateway.content.documents.pdf_objects import PdfObjects
+from gateway.content.documents.pdf_annotations import Annotations
 from gateway.content.documents.pdf_visibility import LAST_LATIN, STAMP_CHARACTERS, Canvas
 from gateway.content.documents.pdf_words import words_of
-from gateway.content.limits import TooLarge
 
-_MAX_CONTENT_BYTES = 16 << 20
+_FIRST_CJK = "\u2e80"
 _GAPS = re.compile(r"[\s\-\x02\ufffe]+")  # PDFium writes a hyphen at a line's end as one of the last two
 _SCAN_LAYER = "(Scanned page. This is its invisible text layer, which may differ from the picture.)"
 
@@ -46,19 +45,16 @@ def read(file: File) -> Output:
         yield LOCKED
         return
     with closing(document):
-        wanted, objects = file.wanted, PdfObjects(file.data)
+        wanted, annotations = file.wanted, Annotations(file.data)
         yield Extent(page_count=len(document))
         numbers = wanted.pages or range(1, len(document) + 1)
         for number in range(numbers.start, min(numbers.stop, len(document) + 1)):
-            # PDFium cannot be stopped within a page. One that exhausts it would take the pages before it along.
-            if number > numbers.start and not wanted.words and objects.content_bytes(number) > _MAX_CONTENT_BYTES:
-                raise TooLarge(f"page {number} is too complex")
             yield Section(f"Page {number}", page=number)
             try:
                 with closing(document[number - 1]) as page:
                     yield from _page(page, wanted.words)
                     if _has_fields_or_comments(page):
-                        yield from objects.annotations(number)
+                        yield from annotations.on_page(number)
             except pdfium.PdfiumError:
                 yield Note("Some pages are damaged and could not be read.")
         for attachment in map(document.get_attachment, range(document.count_attachments())):
@@ -92,9 +88,9 @@ def _page(page: pdfium.PdfPage, searched: tuple[str, ...]) -> Output:
 
 
 def _may_hold(letters: str, words: tuple[str, ...]) -> bool:
-    """Whether a page with this raw text may show all the words. Right-to-left letters come in any order."""
+    """Whether a page with this raw text may show all the words. Right-to-left letters and CJK lines come in any order."""
     folded = fold(clean(letters))
-    if RIGHT_TO_LEFT.search(folded):
+    if RIGHT_TO_LEFT.search(folded) or max("".join(words)) >= _FIRST_CJK:
         return {letter for letter in "".join(words) if letter.isalnum()} <= set(folded)
     return all(word.replace("-", "") in folded for word in words)
 

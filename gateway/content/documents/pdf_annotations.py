@@ -1,4 +1,4 @@
-"""What pypdf reads from a PDF's objects: form values, comments, and the size of a page's content."""
+"""The values typed into a PDF's forms and the comments on it, which pypdf reads."""
 
 import io
 from collections.abc import Iterator
@@ -6,46 +6,29 @@ from functools import cached_property
 from typing import Any
 
 from pypdf import PageObject, PdfReader
-from pypdf.errors import LimitReachedError
 from pypdf.generic import NameObject, RectangleObject, StreamObject, create_string_object
 
 from gateway.content.documents.output import Hidden, Note, Output
 
 _MAX_FIELD_DEPTH = 10
 _NOT_SHOWN = 2 | 32  # the annotation flags Hidden and NoView
-_ENDLESS = 1 << 40
 
 
-class PdfObjects:
+class Annotations:
     """Parses the file only when first asked. Pages are counted from 1."""
 
     def __init__(self, data: bytes) -> None:
         self._data = data
 
     @cached_property
-    def _pages(self) -> list[PageObject]:
-        """None at all if pypdf cannot read the file, which PDFium may read all the same."""
-        try:
-            return list(PdfReader(io.BytesIO(self._data)).pages)
-        except Exception:
-            return []
+    def _reader(self) -> PdfReader:
+        return PdfReader(io.BytesIO(self._data))
 
-    def content_bytes(self, number: int) -> int:
-        """The unpacked size of the page's drawing commands, or 0 if it is not known."""
+    def on_page(self, number: int) -> Output:
         try:
-            contents: Any = self._pages[number - 1]["/Contents"]
-            streams = contents if isinstance(contents, list) else [contents]
-            return sum(len(stream.get_object().get_data()) for stream in streams)
-        except (LimitReachedError, MemoryError):
-            return _ENDLESS
-        except Exception:
-            return 0
-
-    def annotations(self, number: int) -> Output:
-        try:
-            page = self._pages[number - 1]
+            page = self._reader.pages[number - 1]
             lines = dict(sorted(_lines(page), key=lambda pair: pair[1]))  # one that is shown anywhere is shown
-        except MemoryError:
+        except (MemoryError, ImportError):
             raise
         except Exception:
             yield Note("Some form values or comments are damaged and could not be read.")
