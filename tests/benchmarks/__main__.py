@@ -19,7 +19,19 @@ from tests.benchmarks.report import Report, print_table, print_targets
 from tests.benchmarks.timing import WrongAnswer
 from tests.servers.background import NotInstalled
 
-SECTIONS = ("peers", "load", "scale", "neighbour", "memory", "startup", "jobs", "wide", "sizes", "documents")
+SECTIONS = (
+    "peers",
+    "load",
+    "scale",
+    "neighbour",
+    "memory",
+    "startup",
+    "jobs",
+    "wide",
+    "sizes",
+    "documents",
+    "attachments",
+)
 SCRATCH = Path(__file__).resolve().parents[2] / ".cache" / "bench"
 
 

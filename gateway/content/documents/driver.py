@@ -94,6 +94,14 @@ def member_of(file: File, path: str) -> File | Refusal:
     return Refusal("That member is nested too deeply.")
 
 
+def member_to_keep(file: File, path: str) -> File | Refusal:
+    """`member_of`, for a caller that wants the bytes. A reader's own subclass of `File` has none to give."""
+    member = member_of(file, path)
+    if isinstance(member, File) and type(member) is not File:
+        return Refusal("That member is not stored as a file of its own, so it can only be read as text.")
+    return member
+
+
 class _Unpacker:
     """Opens the files inside one attachment, within one limit on their bytes."""
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from gateway.content.body import Body
-from gateway.content.documents.driver import Refusal, member_of
+from gateway.content.documents.driver import Refusal, member_to_keep
 from gateway.content.documents.finding import Findings, find_words
 from gateway.content.documents.kinds import is_plain_text
 from gateway.content.documents.output import File, Wanted
@@ -67,7 +67,8 @@ async def file_of(mailbox: Mailbox, message: Message, part: Part, member: str) -
     """The attachment's bytes and name, or those of a file inside it."""
     if not member:
         return File(await part_bytes(mailbox, message, part), part.name, part.content_type, part.charset)
-    return _granted(await mailbox.parser.run_on_file(member_of, part, await part_data(mailbox, message, part), member))
+    data = await part_data(mailbox, message, part)
+    return _granted(await mailbox.parser.run_on_file(member_to_keep, part, data, member))
 
 
 def _granted(answer: T | Refusal) -> T:
