@@ -11,13 +11,15 @@ Rules:
 
 import asyncio
 import ctypes
-import sys
+import gc
+import time
 from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Self
 
 from gateway.errors import Code, GatewayError
+from gateway.monitoring.metrics import Metrics
 from gateway.settings.model import MEGABYTE
 
 SMALL_BYTES = 2 * MEGABYTE
@@ -26,6 +28,8 @@ _MOST_WAITING = 32
 _LARGE = 1 / 16  # like the next two, of a share
 _SHARE_OF_LARGE_CALLS = 7 / 8
 _SHARE_OF_ONE_OWNER = 1 / 2
+_WORTH_A_SWEEP = 8 * MEGABYTE
+_SWEEP_SECONDS = 0.5
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
@@ -62,10 +66,10 @@ class _Request:
 
 
 class MemoryBudget:
-    def __init__(self, total: int = 1024 * MEGABYTE, longest_wait: float = 15) -> None:
+    def __init__(self, total: int = 1024 * MEGABYTE, longest_wait: float = 15, metrics: Metrics | None = None) -> None:
         self.total = total
-        self.calls = Share(total // 2, longest_wait)
-        self.bodies = Share(total // 4, longest_wait)
+        self.calls = Share(total // 2, longest_wait, metrics)
+        self.bodies = Share(total // 4, longest_wait, metrics)
 
     @property
     def for_workers(self) -> int:
@@ -75,8 +79,10 @@ class MemoryBudget:
 class Share:
     """A part of the budget, and the queue for it."""
 
-    def __init__(self, limit: int, longest_wait: float) -> None:
+    def __init__(self, limit: int, longest_wait: float, metrics: Metrics | None = None) -> None:
         self.reserved = 0
+        self._metrics = metrics or Metrics()
+        self._sweep: asyncio.TimerHandle | None = None
         self._limit = limit
         self._longest_wait = longest_wait
         self._holders: set[Reservation] = set()  # those that are no longer small
@@ -97,22 +103,36 @@ class Share:
             return
         request = _Request(reservation, size, asyncio.get_running_loop().create_future())
         self._waiting.append(request)
+        self._serve()
+        if not request.granted.done():
+            await self._wait(request)
+
+    def take_back(self, reservation: Reservation, size: int) -> None:
+        self._change(reservation, -size)
+        self._serve()
+        if size > _WORTH_A_SWEEP and not self._sweep:
+            self._sweep = asyncio.get_running_loop().call_later(_SWEEP_SECONDS, self._sweep_up)
+
+    async def _wait(self, request: _Request) -> None:
+        began = time.monotonic()
         try:
-            self._serve()
-            if not request.granted.done() and len(self._waiting) > _MOST_WAITING and reservation not in self._holders:
+            if len(self._waiting) > _MOST_WAITING and request.reservation not in self._holders:
                 raise _busy()
             async with asyncio.timeout(self._longest_wait):
                 await request.granted
         except TimeoutError:
             raise _busy() from None
         finally:
+            self._metrics.waited_for_memory(time.monotonic() - began)
             if request in self._waiting:
                 self._waiting.remove(request)
                 self._serve()
 
-    def take_back(self, reservation: Reservation, size: int) -> None:
-        self._change(reservation, -size)
-        self._serve()
+    def _sweep_up(self) -> None:
+        """Free what a large call left in reference cycles. The collector counts objects, not bytes, so it would not."""
+        self._sweep = None
+        gc.collect()
+        _glibc("malloc_trim", 0)
 
     def _change(self, reservation: Reservation, size: int) -> None:
         before, after = reservation.size, reservation.size + size
@@ -161,9 +181,13 @@ class Share:
 
 def return_freed_memory() -> None:
     """Have glibc give each large block back to the system as it is freed. Left alone, it keeps those under 32 MB."""
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        mallopt(_M_MMAP_THRESHOLD, MEGABYTE)
-        mallopt(_M_TRIM_THRESHOLD, 8 * MEGABYTE)
+    _glibc("mallopt", _M_MMAP_THRESHOLD, MEGABYTE)
+    _glibc("mallopt", _M_TRIM_THRESHOLD, 8 * MEGABYTE)
+
+
+def _glibc(name: str, *arguments: int) -> None:
+    if function := getattr(ctypes.CDLL(None), name, None):  # other C libraries have neither the habit nor the cure
+        function(*arguments)
 
 
 def _busy() -> GatewayError:

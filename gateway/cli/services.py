@@ -44,7 +44,7 @@ def build_services(settings: Settings, network: Network | None = None, rules: Ru
         confirm=settings.confirm_send,
         sent_copy=not settings.no_sent_copy,
     )
-    memory = MemoryBudget(settings.memory_mb * MEGABYTE, longest_wait(settings.call_timeout))
+    memory = MemoryBudget(settings.memory_mb * MEGABYTE, longest_wait(settings.call_timeout), metrics)
     return Services(
         settings=settings,
         network=network,

@@ -27,6 +27,9 @@ class Metrics:
     def worker_failed(self) -> None:
         pass
 
+    def waited_for_memory(self, seconds: float) -> None:
+        pass
+
 
 class PrometheusMetrics(Metrics):
     def __init__(self) -> None:
@@ -48,6 +51,9 @@ class PrometheusMetrics(Metrics):
         self._lost_copies = Counter("mail_gateway_sent_copies_lost", "Sent mail left unfiled.", registry=registry)
         self._store = Counter("mail_gateway_store_failures", "Commands that the state store missed.", registry=registry)
         self._faults = Counter("mail_gateway_worker_faults", "Jobs that failed by a fault of ours.", registry=registry)
+        self._memory_waits = Histogram(
+            "mail_gateway_memory_wait_seconds", "Waits for --memory-mb.", registry=registry, buckets=_SECONDS
+        )
 
     def call_started(self) -> None:
         self._running.inc()
@@ -71,3 +77,6 @@ class PrometheusMetrics(Metrics):
 
     def worker_failed(self) -> None:
         self._faults.inc()
+
+    def waited_for_memory(self, seconds: float) -> None:
+        self._memory_waits.observe(seconds)

@@ -3,7 +3,8 @@
 Rules:
 - It is a new interpreter with an empty environment, and is never sent a secret or any mail. Of each worker it gets
   only a socket, which it passes on unread.
-- It imports the parsers ahead of time, but serves requests first. A worker imports for itself what it still lacks.
+- It stays small until its first request, and then imports what bodies need. The readers of files follow between
+  requests: a worker imports for itself what it still lacks.
 - It ends, with all its workers, when the server closes its socket.
 """
 
@@ -19,17 +20,17 @@ import select
 import signal
 import socket
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
 from gateway import content
-from gateway.workers import jobs
 from gateway.workers.sandbox import Sandbox
 from gateway.workers.wire import REQUEST, Event, Setup
 from gateway.workers.worker import limit_memory, peak_memory, work
 
+_FOR_BODIES = ("gateway.workers.jobs", "gateway.content.charset", "gateway.content.html.convert")
 _MOST_DESCRIPTORS = 64  # it holds a handful, however many workers there are
 _INNER_IMPORT = re.compile(r"^ +(?:from|import) (?!gateway)([\w.]+)(?: import .*| as \w+| +#.*)?$", re.MULTILINE)
 
@@ -58,7 +59,10 @@ class _ForkServer:
         wakeup.setblocking(False)
         signal.set_wakeup_fd(wakeup.fileno(), warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
-        loading, busy = _preload(self._setup.reads_files), True
+        select.select([self._control], [], [])
+        list(_preload(_FOR_BODIES))
+        modules = pkgutil.walk_packages(content.__path__, "gateway.content.") if self._setup.reads_files else ()
+        loading, busy = _preload(module.name for module in modules), True
         while True:
             ready, _, _ = select.select([self._control, child_ended], [], [], 0 if busy else None)
             if child_ended in ready:
@@ -122,16 +126,13 @@ class _ForkServer:
         self._control.sendall(json.dumps(message).encode() + b"\n")
 
 
-def _preload(reads_files: bool) -> Iterator[bool]:
-    """Import the parsers and the libraries that their functions import, one at each step.
+def _preload(names: Iterable[str]) -> Iterator[bool]:
+    """Import modules and the libraries that their functions import, one at each step.
 
     A module's `warm_up()`, if it has one, loads what a library loads only at its first use.
     A failure is left for the job that needs the module, which reports it.
     """
-    names = ["gateway.content.charset", "gateway.content.html.convert"]
-    if reads_files:
-        names += [module.name for module in pkgutil.walk_packages(content.__path__, "gateway.content.")]
-    for name in (jobs.__name__, *names):
+    for name in names:
         with suppress(Exception):
             module = importlib.import_module(name)
             yield True

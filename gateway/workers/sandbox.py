@@ -44,9 +44,9 @@ _PR_SET_PDEATHSIG, _PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS = 1, 22, 38
 _SECCOMP_MODE_FILTER = 2
 _BPF_INSTRUCTION_BYTES = 8
 
-_NOT_LINUX = "Only Linux can confine workers, so here they can read this user's files and use the network."
-_NO_LANDLOCK = "Workers can read this user's files. That needs Landlock: Linux 5.13 or later, with its calls allowed."
-_NO_SECCOMP = "Workers can use the network and signal this user's processes. That needs seccomp: install libseccomp2."
+_NOT_LINUX = "Workers can read this user's files and use the network. To confine them, run the gateway on Linux."
+_NO_LANDLOCK = "Workers can read this user's files. Use Linux 5.13 or later, with Landlock on and its calls allowed."
+_NO_SECCOMP = "Workers can use the network and signal this user's processes. Install libseccomp2, and allow seccomp."
 
 _libc = ctypes.CDLL(None, use_errno=True)
 

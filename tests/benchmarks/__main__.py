@@ -24,6 +24,7 @@ SECTIONS = (
     "load",
     "scale",
     "neighbour",
+    "isolation",
     "memory",
     "startup",
     "jobs",

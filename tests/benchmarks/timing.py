@@ -91,4 +91,6 @@ def cpu_seconds(process):
 
 
 def megabytes(process):
-    return process.memory_info().rss / 1e6
+    """Resident memory. Forked workers share most of their pages, which count once: in shares, as their PSS."""
+    is_forked = "gateway.workers.forkserver" in " ".join(process.cmdline())
+    return (process.memory_full_info().pss if is_forked else process.memory_info().rss) / 1e6

@@ -3,6 +3,7 @@
 import io
 import struct
 import zipfile
+import zlib
 from xml.sax.saxutils import escape
 
 from PIL import Image
@@ -179,6 +180,19 @@ def raw_pdf(*objects):
 
 def pdf_stream(content, entries=b""):
     return b"<<%s/Length %d>>\nstream\n%s\nendstream" % (entries, len(content), content)
+
+
+def stuck_pdf():
+    """An ordinary page, then one with two million pieces of text."""
+    page = b"<</Type/Page/Parent 2 0 R/Contents %d 0 R/Resources<</Font<</F<</Subtype/Type1/BaseFont/Courier>>>>>>>>"
+    return raw_pdf(
+        b"<</Type/Catalog/Pages 2 0 R>>",
+        b"<</Type/Pages/Count 2/Kids[3 0 R 4 0 R]>>",
+        page % 5,
+        page % 6,
+        pdf_stream(b"BT /F 9 Tf (Start) Tj ET"),
+        pdf_stream(zlib.compress(b"BT /F 9 Tf (x) Tj ET " * 2_000_000), b"/Filter/FlateDecode"),
+    )
 
 
 def endless_pdf():

@@ -75,16 +75,7 @@ def test_pdfs_that_loop(attached):
 
 
 def test_a_pdf_page_that_never_ends_leaves_the_pages_before_it(attached):
-    page = b"<</Type/Page/Parent 2 0 R/Contents %d 0 R/Resources<</Font<</F<</Subtype/Type1/BaseFont/Courier>>>>>>>>"
-    document = files.raw_pdf(
-        b"<</Type/Catalog/Pages 2 0 R>>",
-        b"<</Type/Pages/Count 2/Kids[3 0 R 4 0 R]>>",
-        page % 5,
-        page % 6,
-        files.pdf_stream(b"BT /F 9 Tf (Start) Tj ET"),
-        files.pdf_stream(zlib.compress(b"BT /F 9 Tf (x) Tj ET " * 2_000_000), b"/Filter/FlateDecode"),
-    )
-    result = attached(document)
+    result = attached(files.stuck_pdf())
     assert result.texts[0].startswith("[Page 1]\nStart") and "Only the start" in result.data["note"]
 
 

@@ -77,7 +77,7 @@ def test_libraries_that_are_links_into_a_store_can_be_read(tmp_path):
 
 @pytest.mark.parametrize(
     ("library", "gap", "still_refused"),
-    [("pyseccomp", "install libseccomp2", "read a file"), ("landlock", "needs Landlock", "connect by TCP")],
+    [("pyseccomp", "Install libseccomp2", "read a file"), ("landlock", "Landlock on", "connect by TCP")],
 )
 def test_a_system_that_lacks_one_half_gets_the_other_and_is_told(
     library, gap, still_refused, own, tmp_path_factory, monkeypatch, caplog

@@ -32,6 +32,7 @@ async def gateway_checks(services: Services, given: Given) -> list[Check]:
     if settings.metrics_bind:
         checks.append(_can_listen("metrics", settings.metrics_bind, "--metrics-bind"))
     checks.append(await _store(services))
+    checks += _sandbox(await services.workers.sandbox_gaps())
     return [*checks, _tool_budget(services)]
 
 
@@ -109,6 +110,13 @@ async def _store(services: Services) -> Check:
         remedy = f"{failure.remedy} Until then, reading goes on and sending refuses."
         return Check("state store", "fail", f"The store {where} is down: {failure.reason}.", remedy)
     return Check("state store", "ok", f"{where}, and takes writes")
+
+
+def _sandbox(gaps: list[str] | None) -> list[Check]:
+    if gaps is None:
+        return [failed("sandbox", "No worker can start, so no HTML or file can be read. Install mail-gateway again.")]
+    confined = Check("sandbox", "ok", "workers have no files, no network and no other processes")
+    return [failed("sandbox", gap, "warn") for gap in gaps] or [confined]
 
 
 def _tool_budget(services: Services) -> Check:
