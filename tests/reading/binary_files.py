@@ -62,17 +62,26 @@ def doc(*runs, flags=0, length=None):
         offsets.append(at // 2 if formatting else 0)
     index = struct.pack(f"<{len(bounds)}I", *bounds) + bytes(offsets)
     page[: len(index)], page[-1] = index, len(runs)
+    one_paragraph = struct.pack("<II503xB", start, bounds[-1], 1)
     pieces = b"\x02" + struct.pack("<IIIHIH", 16, 0, length, 0, start, 0)
     head = bytearray(start)
     struct.pack_into("<HH6xH", head, 0, 0xA5EC, 0xC1, 0x1200 | flags)
     for at, value in {32: 14, 62: 22, 152: 93}.items():
         struct.pack_into("<H", head, at, value)
-    for at, value in {76: length, 250: len(pieces), 254: 12, 418: 0, 422: len(pieces)}.items():
+    for at, value in {
+        76: length,
+        250: len(pieces),
+        254: 12,
+        258: len(pieces) + 12,
+        262: 12,
+        418: 0,
+        422: len(pieces),
+    }.items():
         struct.pack_into("<I", head, at, value)
     return compound(
         {
-            "WordDocument": bytes(head) + text.ljust(1024, b"\0") + page,
-            "1Table": pieces + struct.pack("<III", start, bounds[-1], 4),
+            "WordDocument": bytes(head) + text.ljust(1024, b"\0") + page + one_paragraph,
+            "1Table": pieces + struct.pack("<6I", start, bounds[-1], 4, start, bounds[-1], 5),
         }
     )
 

@@ -8,14 +8,41 @@ from xml.sax.saxutils import escape
 
 from PIL import Image
 
-WORD = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"'
+from gateway.content.documents.output import File, Wanted
+from gateway.content.documents.reading import excerpt
+
+WORD = " ".join(
+    f'xmlns:{name}="http://schemas.openxmlformats.org/{space}"'
+    for name, space in [
+        ("w", "wordprocessingml/2006/main"),
+        ("m", "officeDocument/2006/math"),
+        ("a", "drawingml/2006/main"),
+        ("wp", "drawingml/2006/wordprocessingDrawing"),
+        ("r", "officeDocument/2006/relationships"),
+    ]
+)
 SHEET = 'xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"'
 RELATIONSHIP = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
 SPREADSHEET_TYPE = "application/vnd.openxmlformats-officedocument.spreadsheetml"
 OPEN_DOCUMENT = " ".join(
     f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{space}:1.0"'
-    for name, space in [("office", "office"), ("text", "text"), ("table", "table"), ("draw", "drawing")]
+    for name, space in [(name, name) for name in ("office", "text", "table", "style", "form")]
+    + [("draw", "drawing"), ("fo", "xsl-fo-compatible")]
 )
+
+
+def read(data, name="", charset="", **wanted):
+    """A file's text, from its reader called directly."""
+    return excerpt(File(data, name, "application/octet-stream", charset), 0, 1_000_000, wanted=Wanted(**wanted))
+
+
+def unzipped(data):
+    package = zipfile.ZipFile(io.BytesIO(data))
+    return {name: package.read(name) for name in package.namelist()}
+
+
+def paragraph(text, before=""):
+    return f"<w:p>{before}<w:r><w:t>{text}</w:t></w:r></w:p>"
 
 
 def saved(document, *arguments):
@@ -90,7 +117,7 @@ def xlsx(rows):
     )
 
 
-def open_document(kind, body):
+def open_document(kind, body, styles=""):
     """`kind` is text, spreadsheet or presentation."""
     return zipped(
         {
@@ -101,7 +128,8 @@ def open_document(kind, body):
                 "</manifest:manifest>"
             ),
             "content.xml": (
-                f"<office:document-content {OPEN_DOCUMENT}><office:body><office:{kind}>{body}"
+                f"<office:document-content {OPEN_DOCUMENT}><office:automatic-styles>{styles}"
+                f"</office:automatic-styles><office:body><office:{kind}>{body}"
                 f"</office:{kind}></office:body></office:document-content>"
             ),
         }
@@ -114,8 +142,8 @@ def ods(rows):
     return open_document("spreadsheet", f'<table:table table:name="Data">{"".join(lines)}</table:table>')
 
 
-def old_xls(number_format, value, error_code):
-    """Excel 97's records for one sheet with a number and an error, in a file that is not a compound file."""
+def old_xls(number_format, value, error_code, more=()):
+    """Excel 97's records for one sheet with a number and an error, and `more` records. It is no compound file."""
 
     def record(kind, data):
         return struct.pack("<HH", kind, len(data)) + data
@@ -136,6 +164,7 @@ def old_xls(number_format, value, error_code):
 
     cells = record(0x203, struct.pack("<HHHd", 0, 0, 0, value))
     cells += record(0x205, struct.pack("<HHHBB", 0, 1, 0, error_code, 1))
+    cells += b"".join(record(*each) for each in more)
     return head(len(head(0))) + begin(0x10) + cells + record(0xA, b"")
 
 

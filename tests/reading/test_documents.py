@@ -18,23 +18,9 @@ from gateway.cli.demo.sample_files import pdf
 from gateway.content.documents.cells import show
 from gateway.content.documents.finding import find
 from gateway.content.documents.output import File
-from gateway.content.documents.reading import excerpt
 from tests.reading import files
+from tests.reading.files import paragraph, read
 from tests.support.messages import message
-
-
-@pytest.fixture(autouse=True)
-def _no_stall_timer(monkeypatch):
-    """The timer's signal would end the test process."""
-    monkeypatch.setattr("gateway.content.documents.driver.note_progress", lambda: None)
-
-
-def read(data, name="", charset=""):
-    return excerpt(File(data, name, "application/octet-stream", charset), 0, 1_000_000)
-
-
-def paragraph(text, before=""):
-    return f"<w:p>{before}<w:r><w:t>{text}</w:t></w:r></w:p>"
 
 
 def test_pdf_pages_are_marked():
@@ -230,9 +216,18 @@ def test_a_zip_is_listed_and_rtf_is_read():
     assert read(rb"{\rtf1\ansi\ansicpg1252 Gr\'fc\'dfe\par}").text == "Grüße"
 
 
-@pytest.mark.parametrize("data", [b"%PDF-1.4 and no more", b"PK\x03\x04 and no more", files.docx("<w:p>")])
-def test_a_damaged_file_says_so(data):
-    result = read(data)
+@pytest.mark.parametrize(
+    ("sound", "damaged"),
+    [
+        (pdf(["Fine"]), b"%PDF-1.4 and no more"),
+        (files.zipped({"Fine": ""}), b"PK\x03\x04 and no more"),
+        (files.docx(paragraph("Fine")), files.docx("<w:p>")),
+    ],
+    ids=["pdf", "zip", "docx"],
+)
+def test_a_damaged_file_says_so(sound, damaged):
+    assert "Fine" in read(sound).text
+    result = read(damaged)
     assert not result.has_text and "damaged" in result.notes[0]
 
 

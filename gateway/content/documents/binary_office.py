@@ -7,7 +7,7 @@ from typing import Any
 import olefile
 from office_oxide import Document, OfficeOxideError
 
-from gateway.content.documents.output import LOCKED, Extent, File, Output, Wanted, slide, table_row
+from gateway.content.documents.output import LOCKED, Extent, File, Note, Output, Wanted, slide, table_row
 from gateway.content.documents.runs import PLAIN, UNKNOWN, Look, Run, Writer, labelled, with_target
 
 Node = dict[str, Any]
@@ -23,6 +23,8 @@ def read(file: File) -> Output:
             raise
         yield LOCKED
         return
+    if not any(section["elements"] for section in sections):  # office-oxide gives the same for a broken file
+        yield Note("No text was found in the file: it is empty, holds only pictures, or is damaged.")
     writer = Writer()
     yield from writer.reporting(_document(sections, writer) if is_document else _slides(sections, writer, file.wanted))
 

@@ -51,10 +51,14 @@ def number(text: str | None, default: float = 0) -> float:
     return value if math.isfinite(value) else default
 
 
-def parse(data: bytes, *, recover: bool = False) -> Element:
-    return etree.fromstring(
-        data.removeprefix(BOM_UTF8).lstrip(), etree.XMLParser(resolve_entities=False, recover=recover)
-    )
+def parse(data: bytes) -> Element:
+    return etree.fromstring(data.removeprefix(BOM_UTF8).lstrip(), etree.XMLParser(resolve_entities=False))
+
+
+def salvage(data: bytes) -> Element:
+    """As much as can be read of a part that the file can do without, such as its styles."""
+    root = etree.fromstring(data, etree.XMLParser(resolve_entities=False, recover=True)) if data.strip() else None
+    return etree.Element("empty") if root is None else root
 
 
 def stream(pieces: Iterable[bytes], *names: str, starts: bool = False) -> Iterator[tuple[str, Element]]:

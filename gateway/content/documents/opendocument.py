@@ -11,7 +11,17 @@ from functools import partial
 from odf.odfmanifest import manifestlist
 
 from gateway.content.documents.archive import is_locked, open_package
-from gateway.content.documents.markup import Element, attribute, attributes, name_of, number, parse, release, stream
+from gateway.content.documents.markup import (
+    Element,
+    attribute,
+    attributes,
+    name_of,
+    number,
+    parse,
+    release,
+    salvage,
+    stream,
+)
 from gateway.content.documents.opendocument_text import Walker
 from gateway.content.documents.output import LOCKED, Extent, File, Note, Output, Row, Wanted, sheet, sheet_row, slide
 from gateway.content.documents.package import MAX_XML_MB, Package
@@ -52,7 +62,7 @@ def read(file: File) -> Output:
 
     def load(path: str) -> Element | None:
         part = package.part(path)
-        return parse(part.data() or b"<empty/>", recover=True) if part else None
+        return salvage(part.data()) if part else None
 
     content = partial(package.pieces, "content.xml")
     styles = [found for found in [load("styles.xml")] if found is not None]

@@ -80,7 +80,7 @@ class Skimmer:
             for place, (xml, is_rows) in enumerate(self._batches())
             if not is_rows or self._dialect.content.search(xml)
         ]
-        reach = len(words)
+        reach = len(words) - 1
         return {
             place
             for index, (place, held) in enumerate(found)

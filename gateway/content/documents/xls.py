@@ -15,16 +15,20 @@ from gateway.content.documents.cells import built_in_format, formatter, show
 from gateway.content.documents.output import LOCKED, TOP_ROWS, Extent, File, Output, Row, Wanted, sheet, sheet_row
 from gateway.content.documents.runs import PLAIN, Look, marked
 
-_BEGIN, _END, _OBJECT, _TEXT_OBJECT, _CONTINUE = 0x809, 0xA, 0x5D, 0x1B6, 0x3C
+_BEGIN, _END, _OBJECT, _TEXT_OBJECT, _CONTINUE, _NOTE = 0x809, 0xA, 0x5D, 0x1B6, 0x3C, 0x1C
+_DRAWING, _LINK, _LINK_TIP, _UNUSED = 0xEC, 0x1B8, 0x800, 0xFFFF
+_BLANKED = frozenset({_OBJECT, _TEXT_OBJECT, _NOTE, _DRAWING, _LINK, _LINK_TIP})
+_OF_INTEREST = _BLANKED | {_BEGIN, _END, _CONTINUE}
 _WORKSHEET, _COMMENT = b"\x10\x00", b"\x19\x00"
 _HEAD = struct.Struct("<HH")
 
 
 def read(file: File) -> Output:
-    records = _workbook_stream(file.data)
+    records = bytearray(_workbook_stream(file.data))
+    drawings = _take_drawings(records)
     try:
         book = xlrd.open_workbook(
-            file_contents=records, formatting_info=True, on_demand=True, ragged_rows=True, logfile=io.StringIO()
+            file_contents=bytes(records), formatting_info=True, on_demand=True, ragged_rows=True, logfile=io.StringIO()
         )
     except xlrd.XLRDError as error:
         if "encrypted" not in str(error):
@@ -33,15 +37,11 @@ def read(file: File) -> Output:
         return
     if file.wanted.extent:
         yield Extent(sheets=tuple((table.name, _length(table)) for table in book))
-    boxes = None
     for table in book:
         yield sheet(table.name, hidden=bool(table.visibility))
         if file.wanted.has_sheet(table.name):
             yield from _rows(book, table, file.wanted)
-            boxes = _text_boxes(records) if boxes is None else boxes
-            yield from boxes[table.number]
-            for (row, column), note in table.cell_note_map.items():
-                yield f"Comment on {xlrd.cellname(row, column)}: {' '.join(note.text.split())}"
+            yield from drawings[table.number]
         book.unload_sheet(table.number)
 
 
@@ -98,27 +98,39 @@ def _look(book: Any, font_index: int) -> Look:
     return Look(bool(font.struck_out), {1: 1, 2: -1}.get(font.escapement, 0))
 
 
-def _text_boxes(data: bytes) -> defaultdict[int, list[str]]:
-    """By the index of their sheet. A box's text lies in the records that continue it."""
-    boxes: defaultdict[int, list[str]] = defaultdict(list)
-    position, depth, index, missing, is_comment = 0, 0, -1, 0, False
-    while position + _HEAD.size <= len(data):
-        kind, length = _HEAD.unpack_from(data, position)
+def _take_drawings(records: bytearray) -> defaultdict[int, list[str]]:
+    """Each sheet's text boxes and comments, by its index. The records of drawings and links are blanked.
+
+    xlrd gives up on a whole sheet at an embedded object or a link that it does not expect.
+    """
+    found: defaultdict[int, list[str]] = defaultdict(list)
+    comments: dict[bytes, str] = {}
+    position, depth, index, missing, text, owner = 0, 0, -1, 0, "", b""
+    while position + _HEAD.size <= len(records):
+        kind, length = _HEAD.unpack_from(records, position)
         start = position + _HEAD.size
         position = start + length
+        if kind not in _OF_INTEREST:
+            continue
+        data = bytes(records[start:position])
+        if kind in _BLANKED:
+            _HEAD.pack_into(records, start - _HEAD.size, _UNUSED, length)
         if kind == _BEGIN:
-            index += depth == 0 and data[start + 2 : start + 4] == _WORKSHEET
+            index += depth == 0 and data[2:4] == _WORKSHEET
             depth += 1
         elif kind == _END:
             depth -= 1
         elif kind == _OBJECT:
-            is_comment = data[start + 4 : start + 6] == _COMMENT
-        elif kind == _TEXT_OBJECT and not is_comment:
-            if missing := int.from_bytes(data[start + 10 : start + 12], "little"):
-                boxes[index].append("Text box: ")
-        elif kind == _CONTINUE and missing and boxes[index]:
-            is_wide = data[start : start + 1] == b"\x01"
-            text = data[start + 1 : position].decode("utf-16-le" if is_wide else "latin-1", "replace")[:missing]
-            boxes[index][-1] += text.replace("\n", " ")
-            missing -= len(text)
-    return boxes
+            owner = data[4:8]  # its type and its id
+        elif kind == _TEXT_OBJECT:
+            missing, text = int.from_bytes(data[10:12], "little"), ""
+        elif kind == _CONTINUE and missing:  # the text lies in the records that continue its object
+            piece = data[1:].decode("utf-16-le" if data.startswith(b"\x01") else "latin-1", "replace")[:missing]
+            missing, text = missing - len(piece), text + piece
+            if not missing and owner.startswith(_COMMENT):
+                comments[owner[2:]] = " ".join(text.split())
+            elif not missing:
+                found[index].append(f"Text box: {' '.join(text.split())}")
+        elif kind == _NOTE and data[6:8] in comments:
+            found[index].append(f"Comment on {xlrd.cellname(*_HEAD.unpack_from(data))}: {comments[data[6:8]]}")
+    return found

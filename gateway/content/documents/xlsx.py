@@ -26,8 +26,8 @@ from gateway.content.documents.markup import (
     is_on,
     name_of,
     number,
-    parse,
     release,
+    salvage,
     stream,
     value_of,
 )
@@ -206,9 +206,7 @@ def _styles(workbook: Part, part: Part | None) -> dict[str, _Style]:
     if part is None:
         return {}
     epoch = MAC_EPOCH if is_on(attribute(child(workbook.xml, "workbookPr"), "date1904") or "0") else WINDOWS_EPOCH
-    sheet = parse(part.data(), recover=True)
-    if sheet is None:
-        return {}
+    sheet = salvage(part.data())
     formats = {own.get("numFmtId"): own.get("formatCode") for own in sheet.iterfind("{*}numFmts/{*}numFmt")}
     fonts = enumerate(_listed(sheet, "fonts", "font"))
     struck_fonts = {str(index) for index, font in fonts if is_on(value_of(font, "strike"))}
@@ -274,8 +272,7 @@ def _text_boxes(part: Part, writer: Writer) -> Iterator[str]:
 def _tick_boxes(part: Part) -> Iterator[str]:
     """A form's tick boxes and option buttons. Excel keeps them in VML, which is often not well-formed."""
     for drawn in part.all("vmlDrawing"):
-        shapes = parse(drawn.data().replace(b"<br>", b" ") or b"<xml/>", recover=True)
-        for control in () if shapes is None else shapes.iter("{*}ClientData"):
+        for control in salvage(drawn.data().replace(b"<br>", b" ")).iter("{*}ClientData"):
             if control.get("ObjectType") in ("Checkbox", "Radio"):
                 label = [word for box in control.itersiblings("{*}textbox", preceding=True) for word in box.itertext()]
                 mark = TICKED if number(control.findtext("{*}Checked")) == 1 else UNTICKED
