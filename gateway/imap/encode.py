@@ -34,36 +34,37 @@ _LEAST_ROOM = 100
 def encode(arguments: Sequence[Argument], capabilities: set[str]) -> list[bytes]:
     """A command without its tag. Between two pieces, the sender must wait for the server's `+`."""
     pieces: list[list[bytes]] = [[]]
-
-    def literal(data: bytes) -> None:
-        at_once = "LITERAL+" in capabilities or ("LITERAL-" in capabilities and len(data) <= _LITERAL_MINUS_LIMIT)
-        pieces[-1].append(b"{%d%s}\r\n" % (len(data), b"+" if at_once else b""))
-        if not at_once:
-            pieces.append([])
-        pieces[-1].append(data)
-
-    def write(values: Sequence[Argument]) -> None:
-        for position, value in enumerate(values):
-            if position:
-                pieces[-1].append(b" ")
-            if isinstance(value, str | int):
-                if not _SYNTAX.fullmatch(str(value)):
-                    raise ValueError("not IMAP syntax")
-                pieces[-1].append(str(value).encode())
-            elif isinstance(value, Literal):
-                literal(value.data)
-            elif not isinstance(value, bytes):
-                pieces[-1].append(b"(")
-                write(value)
-                pieces[-1].append(b")")
-            elif _QUOTABLE.fullmatch(value):
-                pieces[-1].append(b'"%s"' % value.replace(b"\\", b"\\\\").replace(b'"', b'\\"'))
-            else:
-                literal(value)
-
-    write(arguments)
+    _write(arguments, capabilities, pieces)
     pieces[-1].append(b"\r\n")
     return [b"".join(piece) for piece in pieces]
+
+
+def _write(values: Sequence[Argument], capabilities: set[str], pieces: list[list[bytes]]) -> None:
+    for position, value in enumerate(values):
+        if position:
+            pieces[-1].append(b" ")
+        if isinstance(value, str | int):
+            if not _SYNTAX.fullmatch(str(value)):
+                raise ValueError("not IMAP syntax")
+            pieces[-1].append(str(value).encode())
+        elif isinstance(value, Literal):
+            _write_literal(value.data, capabilities, pieces)
+        elif not isinstance(value, bytes):
+            pieces[-1].append(b"(")
+            _write(value, capabilities, pieces)
+            pieces[-1].append(b")")
+        elif _QUOTABLE.fullmatch(value):
+            pieces[-1].append(b'"%s"' % value.replace(b"\\", b"\\\\").replace(b'"', b'\\"'))
+        else:
+            _write_literal(value, capabilities, pieces)
+
+
+def _write_literal(data: bytes, capabilities: set[str], pieces: list[list[bytes]]) -> None:
+    at_once = "LITERAL+" in capabilities or ("LITERAL-" in capabilities and len(data) <= _LITERAL_MINUS_LIMIT)
+    pieces[-1].append(b"{%d%s}\r\n" % (len(data), b"+" if at_once else b""))
+    if not at_once:
+        pieces.append([])
+    pieces[-1].append(data)
 
 
 def strings_in(value: Argument) -> Iterator[bytes]:

@@ -81,7 +81,7 @@ class Connection(IMAP4ClientProtocol):  # type: ignore[misc]
         self._sinks.clear()
         if not self._outbox:
             self.loop.call_soon(self._flush)
-        pieces = [b"%s %s" % (tag.encode(), pieces[0]), *pieces[1:]]
+        self._outbox.append((tag, f"{tag} ".encode(), False))
         self._outbox.extend((tag, piece, index < len(pieces)) for index, piece in enumerate(pieces, 1))
         return exchange
 
@@ -233,10 +233,15 @@ class Connection(IMAP4ClientProtocol):  # type: ignore[misc]
             raise NotImap
 
     def _flush(self) -> None:
-        ready = []
+        ready: list[bytes] = []
         while self._outbox and not self._awaiting_go_ahead and not self._must_wait(self._outbox[0][0]):
             tag, piece, waits = self._outbox.popleft()
-            ready.append(piece)
+            if len(piece) > _BYTES_PER_TURN:  # a message, which joining would copy
+                self._write(b"".join(ready))
+                self._write(piece)
+                ready.clear()
+            else:
+                ready.append(piece)
             self._awaiting_go_ahead = tag if waits else None
         self._write(b"".join(ready))
 

@@ -14,7 +14,7 @@ from typing import Any, Generic, TypeVar
 
 from gateway.errors import Code, GatewayError
 from gateway.imap.encode import MAX_COMMAND, Argument, encode, uid_sets
-from gateway.imap.habits import Habit
+from gateway.imap.habits import Habit, LoginFacts
 from gateway.imap.protocol import SELECTS, Connection, Exchange
 from gateway.imap.reply import Reply
 from gateway.imap.responses import Response, number
@@ -59,6 +59,7 @@ class Session:
         """Where the next command that is sent will run."""
         self.refused: defaultdict[bytes, set[int]] = defaultdict(set)
         """By folder, the UIDs that the server would not fetch in this call, though they may be there."""
+        self.facts = LoginFacts()
         self.message_limit = 0
         """How many messages one command may name, if the server has complained of more."""
         self._preceding: tuple[str, tuple[Argument, ...]] | None = None

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from gateway.accounts.login import Login
 from gateway.errors import Cause, GatewayError
 from gateway.imap.connect import connect, log_in
-from gateway.imap.habits import Habit
+from gateway.imap.habits import Habit, LoginFacts
 from gateway.imap.session import Session
 from gateway.net.network import Network
 from gateway.sessions.guard import Attempt, Guard
@@ -61,6 +61,7 @@ class SessionPool:
         self._network = network
         self._guard = guard
         self._habits: Table[set[Habit]] = Table(size=_MAX_SERVERS)
+        self._facts: Table[LoginFacts] = Table()
         self._spares = _Spares(self._connect)
         self._kept = _KeptSessions()
         self._mailbox_slots = Slots(4, queue=200, crowded="This mailbox has too many calls running.")
@@ -92,6 +93,7 @@ class SessionPool:
                 expires = asyncio.get_running_loop().time() + self._settings.reuse_sessions
                 entry = _Entry(session, fingerprint, mailbox, server, expires)
             on_failure.pop_all()
+        entry.session.facts = self._facts_of(login, fingerprint)
         entry.session.begin_call(self._settings.max_message_bytes)
         return Lease(entry, slots, reused)
 
@@ -107,6 +109,13 @@ class SessionPool:
     def close(self) -> None:
         self._spares.close()
         self._kept.trim(lambda _: True, 0)
+
+    def _facts_of(self, login: Login, fingerprint: str) -> LoginFacts:
+        key = f"{fingerprint} {login.smtp}"
+        facts = self._facts.get(key)
+        if facts is None:
+            self._facts.put(key, facts := LoginFacts(), _HABIT_SECONDS)
+        return facts
 
     async def _connect(self, endpoint: Endpoint) -> Session:
         habits = self._habits.get(str(endpoint))

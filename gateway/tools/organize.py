@@ -15,7 +15,7 @@ from gateway.tools.tool import DESTROYS, Call, Tool
 MAX_UIDS = 1000
 _MAX_FLAGS = 4  # each may need an undo entry of its own, with up to MAX_UIDS in it
 _SYSTEM_FLAGS = {"seen": "\\Seen", "read": "\\Seen", "flagged": "\\Flagged", "answered": "\\Answered"}
-_KEYWORD = re.compile(r"[A-Za-z0-9$_.:/+#&@!-]{1,64}")
+_KEYWORD = re.compile(r"[^\\\x00-\x1f\x7f]{1,225}")  # a Gmail label; other servers allow less
 _MESSAGES = {"uids", "uidvalidity"}
 _NEEDS = {
     "move": _MESSAGES | {"destination"},
@@ -38,7 +38,7 @@ def _flag(name: str) -> str:
     if word in ("unseen", "unread"):
         raise ValueError("to mark as unread, remove seen")
     if not _KEYWORD.fullmatch(name.strip()):
-        raise ValueError("use seen, flagged, answered, or a keyword of ASCII letters and digits")
+        raise ValueError("use seen, flagged, answered, a keyword or a Gmail label")
     return name.strip()
 
 

@@ -4,21 +4,24 @@ Two destinations would do more than file a message. What lies in Drafts passes f
 be sent as it is, so only drafts go there. And some servers and mail programs send whatever lies in an Outbox.
 """
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from gateway.errors import Code, GatewayError
 from gateway.imap import changes
-from gateway.imap.fetch import Row, fetch
+from gateway.imap.fetch import LABELS, Row, fetch
 from gateway.imap.listing import Listed
-from gateway.mailbox.folders import Folders, ensure_role
+from gateway.imap.session import Pending, Session
+from gateway.mailbox.folders import GMAIL, Folders, ensure_role
 from gateway.mailbox.mailbox import Mailbox
-from gateway.mailbox.opening import Opened, open_with
-from gateway.mailbox.tidying import moving
+from gateway.mailbox.opening import Opened, open_folder, open_with
+from gateway.mailbox.tidying import labels, moving
 from gateway.monitoring.audit import Record
 
 _DRAFT = "\\Draft"
+_FLAG = re.compile(r"\\?[A-Za-z0-9$_.:/+#&@!-]{1,64}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,8 +72,15 @@ async def move(mailbox: Mailbox, selection: Selection, destination: str | None, 
         raise GatewayError(Code.FOLDER_NOT_FOUND, message)
     else:
         target = await ensure_role(session, folders, role)
+    if folders.labels and _is_relabelling(folders, source, target, role):
+        add = [] if target == folders.roles.get("all") else [labels.EXPLICIT + target.name]
+        remove = [] if target.wire == b"INBOX" else ["INBOX"]
+        await _set_flags(session, folders, source, rows, outcome, add, remove)
+        if outcome.undo or outcome.warning or not outcome.done:
+            return outcome
+        raise _already_there()
     if target.wire == source.wire:
-        raise GatewayError(Code.INVALID_ARGUMENT, "The messages are already in that folder. Nothing was changed.")
+        raise _already_there()
     if not outcome.done:
         return outcome
     _check_destination(folders, source, target, rows)
@@ -85,6 +95,8 @@ async def move(mailbox: Mailbox, selection: Selection, destination: str | None, 
     outcome.narrow_to(arrived.uids)
     if folders.is_outbox(source.name):
         outcome.warning = "There is no undo, as mail that is put in an Outbox may be sent."
+    elif folders.labels:
+        outcome.undo = _undo_with_labels(folders, source, target, rows, arrived)
     else:
         back = {"folder": target.name, "uidvalidity": arrived.uidvalidity, "uids": sorted(arrived.uids.values())}
         outcome.undo.append({"action": "move", **back, "destination": source.name})
@@ -92,36 +104,116 @@ async def move(mailbox: Mailbox, selection: Selection, destination: str | None, 
 
 
 async def flag(mailbox: Mailbox, selection: Selection, add: Sequence[str], remove: Sequence[str]) -> Outcome:
+    """Add and remove flags and keywords. On Gmail a keyword is a label."""
     session = await mailbox.imap()
-    source, before, outcome = await _look(mailbox, selection, write=True)
-    signed: dict[Literal["+", "-"], Sequence[str]] = {"+": add, "-": remove}
-    for sign, flags in signed.items():
-        if flags:
-            await changes.store(session, outcome.done, sign, flags)
-    after = await fetch(session, outcome.done, "FLAGS")
-    outcome.narrow_to(after)
-    # The undo restores each message's own state: one that was read before stays read.
-    reversals: dict[tuple[int, ...], dict[str, list[str]]] = {}
-    for name in (*add, *remove):
-        states = {uid: name.upper() in row.flags for uid, row in sorted(after.items())}
-        if any(state != (name in add) for state in states.values()):
-            outcome.warning += f"The server did not keep the change to {name}. "
-        if changed := tuple(uid for uid, state in states.items() if state != (name.upper() in before[uid].flags)):
-            reversals.setdefault(changed, {}).setdefault("remove" if name in add else "add", []).append(name)
-    for uids, reversal in reversals.items():
-        where = {"folder": source.name, "uidvalidity": source.uidvalidity, "uids": uids}
-        outcome.undo.append({"action": "flag", **where, **reversal})
+    listing = mailbox.ask_for_folders(session) if GMAIL in session.capabilities else None
+    source, rows, outcome = await _look(mailbox, selection, write=True)
+    await _set_flags(session, await listing if listing else None, source, rows, outcome, add, remove)
     return outcome
 
 
 async def erase(mailbox: Mailbox, selection: Selection) -> Outcome:
     session = await mailbox.imap()
     moving.require_erase(session)
-    _, _, outcome = await _look(mailbox, selection, write=True)
-    if outcome.done:
-        await mailbox.charge("removals", len(outcome.done))
-        await moving.erase(session, outcome.done)
+    listing = mailbox.ask_for_folders(session) if GMAIL in session.capabilities else None
+    source, _, outcome = await _look(mailbox, selection, write=True)
+    if not outcome.done:
+        return outcome
+    # Anywhere else, Gmail would only take the folder's label off.
+    by_way_of_trash = listing and (await listing).role_of(source.wire) not in ("trash", "junk", "drafts")
+    trash = (await mailbox.folders()).require("trash") if by_way_of_trash else None
+    await mailbox.charge("removals", len(outcome.done))
+    uids = outcome.done
+    if trash:
+        arrived = await moving.move(session, uids, trash.wire)
+        if not arrived.uids:
+            outcome.warning = "The messages are in Trash, but not erased: the server did not name their new UIDs."
+            return outcome
+        outcome.narrow_to(arrived.uids)
+        await open_folder(mailbox, trash.name, arrived.uidvalidity, write=True)
+        uids = list(arrived.uids.values())
+    await moving.erase(session, uids)
     return outcome
+
+
+async def _set_flags(
+    session: Session,
+    folders: Folders | None,
+    source: Opened,
+    before: dict[int, Row],
+    outcome: Outcome,
+    add: Sequence[str],
+    remove: Sequence[str],
+) -> None:
+    """Change flags, and with Gmail's `folders` labels too. The undo restores each message's own state."""
+    as_label = {
+        name: labels.label_named(folders, name) for name in (*add, *remove) if folders and labels.is_label(name)
+    }
+    own = labels.own_label(folders, source) if folders else ""
+    if any(as_label.get(name) == own for name in remove):
+        raise GatewayError(Code.INVALID_ARGUMENT, "To take mail out of the folder that you name, move it to `archive`.")
+    if not all(name in as_label or _FLAG.fullmatch(name) for name in (*add, *remove)):
+        raise GatewayError(
+            Code.INVALID_ARGUMENT, "On this server a keyword has ASCII letters and digits, and no spaces."
+        )
+
+    def has(row: Row, name: str) -> bool:
+        if name in as_label:
+            return as_label[name].casefold() in map(str.casefold, [own, *row.labels])
+        return name.upper() in row.flags
+
+    signed: dict[Literal["+", "-"], Sequence[str]] = {"+": add, "-": remove}
+    for sign, names in signed.items():
+        if flags := [name for name in names if name not in as_label]:
+            await changes.store(session, outcome.done, sign, flags)
+        if spelled := [as_label[name] for name in names if name in as_label]:
+            await changes.store_labels(session, outcome.done, sign, spelled)
+    after = await _fetch_flags(session, outcome.done)
+    outcome.narrow_to(after)
+    reversals: dict[tuple[int, ...], dict[str, list[str]]] = {}
+    for name in (*add, *remove):
+        states = {uid: has(row, name) for uid, row in sorted(after.items())}
+        if any(state != (name in add) for state in states.values()):
+            outcome.warning += f"The server did not keep the change to {name}. "
+        if changed := tuple(uid for uid, state in states.items() if state != has(before[uid], name)):
+            reversals.setdefault(changed, {}).setdefault("remove" if name in add else "add", []).append(name)
+    for uids, reversal in reversals.items():
+        where = {"folder": source.name, "uidvalidity": source.uidvalidity, "uids": uids}
+        outcome.undo.append({"action": "flag", **where, **reversal})
+
+
+def _is_relabelling(folders: Folders, source: Opened, target: Listed, role: str) -> bool:
+    """On Gmail, whether the mail is to leave the inbox rather than the folder in which it was found."""
+    if folders.is_emptied(target.name) or folders.is_emptied(source.name) or source.wire == b"INBOX":
+        return False
+    return role == "archive" or labels.is_view(folders, source.wire)
+
+
+def _undo_with_labels(
+    folders: Folders, source: Opened, target: Listed, rows: dict[int, Row], arrived: changes.Arrived
+) -> list[dict[str, Any]]:
+    """Reverse a move on Gmail: put back the labels that Trash took, and keep the target's where a message had it."""
+    steps: dict[tuple[str, str], list[int]] = {}
+    for old, new in sorted(arrived.uids.items()):
+        had = labels.settable(rows[old]) if old in rows else []
+        if folders.is_emptied(target.name):
+            home = labels.home_of(folders, source, rows[old]) if old in rows else source.name
+            own = [*(("flag", labels.EXPLICIT + label) for label in had if label != home), ("move", home)]
+        elif folders.is_emptied(source.name):
+            own = [("move", source.name)]
+        else:
+            own = [("copy" if target.name in had or labels.is_view(folders, target.wire) else "move", source.name)]
+        for step in own:
+            steps.setdefault(step, []).append(new)
+    where = {"folder": target.name, "uidvalidity": arrived.uidvalidity}
+    return [
+        {"action": action, **where, "uids": uids, **({"add": [name]} if action == "flag" else {"destination": name})}
+        for (action, name), uids in sorted(steps.items())  # labels first, while the UIDs hold
+    ]
+
+
+def _already_there() -> GatewayError:
+    return GatewayError(Code.INVALID_ARGUMENT, "The messages are already in that folder. Nothing was changed.")
 
 
 def _check_destination(folders: Folders, source: Opened, target: Listed, rows: dict[int, Row]) -> None:
@@ -138,7 +230,11 @@ def _not_drafts(rows: dict[int, Row]) -> list[int]:
 async def _look(mailbox: Mailbox, selection: Selection, *, write: bool) -> tuple[Opened, dict[int, Row], Outcome]:
     """Open the folder and see which of the messages are there."""
     source, rows = await open_with(
-        mailbox, selection.folder, selection.uidvalidity, lambda s: fetch(s, selection.uids, "FLAGS"), write=write
+        mailbox, selection.folder, selection.uidvalidity, lambda s: _fetch_flags(s, selection.uids), write=write
     )
     selection.record.uids = sorted(rows)
     return source, rows, Outcome(done=sorted(rows), missing=sorted(set(selection.uids) - rows.keys()))
+
+
+def _fetch_flags(session: Session, uids: Collection[int]) -> Pending[dict[int, Row]]:
+    return fetch(session, uids, "FLAGS", *([LABELS] if GMAIL in session.capabilities else []))

@@ -1,6 +1,7 @@
 """What writing changes in the mailbox: the Sent copy, the mark on the original, and the draft that is done with."""
 
 from collections.abc import Awaitable, Sequence
+from datetime import date, timedelta
 
 from gateway.address import Address
 from gateway.content.compose.order import Content
@@ -10,7 +11,8 @@ from gateway.imap import changes
 from gateway.imap.encode import Argument
 from gateway.imap.fetch import fetch, header_fields, peek
 from gateway.imap.listing import Listed
-from gateway.imap.search import search
+from gateway.imap.search import SearchRefused, imap_date, search
+from gateway.imap.session import Pending, Session
 from gateway.mailbox.mailbox import Mailbox
 from gateway.mailbox.opening import open_folder, visit
 from gateway.mailbox.reading.message import Message
@@ -20,6 +22,8 @@ from gateway.mailbox.writing.request import Request
 from gateway.policy.ledger import Receipt
 
 _MAX_NAMESAKES = 20
+_MAX_CHECKED = 500  # of the newest
+_ID_FIELDS = ("Message-ID", "X-Microsoft-Original-Message-ID")  # Outlook.com moves ours to the second
 
 
 async def after_sending(
@@ -48,9 +52,10 @@ async def after_sending(
     await attempt(_mark_original(mailbox, request, planned), "The mail was sent, but the original was not marked")
 
 
-async def find(mailbox: Mailbox, folder: Listed, message_id: str) -> tuple[int, int] | None:
+async def find(mailbox: Mailbox, folder: Listed, message_id: str, *more: Argument) -> tuple[int, int] | None:
     """The UIDVALIDITY and UID of the newest message with this Message-ID. It leaves the folder open."""
-    opened, uids = await visit(await mailbox.imap(), folder, lambda session: search(session, _having(message_id)))
+    session = await mailbox.imap()
+    opened, uids = await visit(session, folder, lambda _: _with_message_id(session, message_id, *more))
     return (opened.uidvalidity, uids[-1]) if uids else None
 
 
@@ -95,8 +100,23 @@ async def _file_copy(mailbox: Mailbox, sender: Address, copy: bytes, receipt: Re
     folder = folders.roles.get("sent")
     if folder is None:
         raise GatewayError(Code.FOLDER_NOT_FOUND, "There is no Sent folder.")
-    await changes.append(session, folder.wire, copy, ["\\Seen"])
+    if not await _server_has_filed(mailbox, folder, receipt.message_id):
+        await changes.append(session, folder.wire, copy, ["\\Seen"])
     receipt.sent_folder = folder.name
+
+
+async def _server_has_filed(mailbox: Mailbox, sent: Listed, message_id: str) -> bool:
+    """Whether Sent has the message already, as with DavMail. Once it has not, this login is spared the look."""
+    facts = (await mailbox.imap()).facts
+    if facts.files_sent_copy is False:
+        return False
+    recently = imap_date(date.today() - timedelta(days=2))
+    try:
+        found = await find(mailbox, sent, message_id, "SINCE", recently) is not None
+    except GatewayError:
+        return False  # two copies are better than none
+    facts.files_sent_copy = facts.files_sent_copy or found
+    return found
 
 
 async def _remove(mailbox: Mailbox, draft: Message, *, copy_is_safe: bool) -> None:
@@ -117,7 +137,7 @@ async def _mark_original(mailbox: Mailbox, request: Request, planned: Plan) -> N
     elif planned.outgoing.in_reply_to:  # a saved draft knows its original only by Message-ID
         session = await mailbox.imap()
         await open_folder(mailbox, request.folder, write=True)
-        uids = await search(session, _having(planned.outgoing.in_reply_to[0]))
+        uids = await _with_message_id(session, planned.outgoing.in_reply_to[0])
         await changes.store(session, uids[:_MAX_NAMESAKES], "+", ["\\Answered"])
 
 
@@ -125,5 +145,22 @@ async def _open_to_change(mailbox: Mailbox, source: Message) -> None:
     await open_folder(mailbox, source.folder.name, source.folder.uidvalidity, write=True)
 
 
-def _having(message_id: str) -> list[Argument]:
-    return ["HEADER", "Message-ID", message_id.encode()]
+def _with_message_id(session: Session, message_id: str, *more: Argument) -> Pending[list[int]]:
+    """The UIDs, ascending, of the open folder's messages that have this Message-ID and meet `more` criteria.
+
+    Their headers decide. QQ matches everything, and Yahoo refuses to search headers.
+    """
+    selection = session.selection
+    either = [part for name in _ID_FIELDS for part in ("HEADER", name, message_id.encode())]
+    answer = search(session, [*more, "OR", *either])
+
+    async def read() -> list[int]:
+        try:
+            uids = await answer
+        except SearchRefused:
+            uids = await search(session, more, back_in=selection)
+        rows = await fetch(session, uids[-_MAX_CHECKED:], peek(header_fields(*_ID_FIELDS), 0, 4096), back_in=selection)
+        headers = {uid: Headers(row.section("HEADER.FIELDS") or b"") for uid, row in sorted(rows.items())}
+        return [uid for uid, own in headers.items() if any(message_id in own.message_ids(name) for name in _ID_FIELDS)]
+
+    return Pending(read)
