@@ -48,6 +48,8 @@ class Cause(StrEnum):
     DEADLINE = auto()  # --call-timeout
     LOCKED_OUT = auto()  # by our own login guard
     BLOCKED = auto()  # by the policy file
+    BEGUN_BEFORE = auto()
+    KEY_REUSED = auto()
     STORE_DOWN = auto()
     AUDIT_DOWN = auto()
 
@@ -90,6 +92,10 @@ class GatewayError(Exception):
         """What a log may say of the failure, besides its code."""
         fields = {"cause": self.cause, "step": self.step, "status": list(self.status)}
         return {name: value for name, value in fields.items() if value}
+
+    def with_status(self, *status: str) -> "GatewayError":
+        self.status = status
+        return self
 
     def reworded(self, message: str) -> "GatewayError":
         """The same failure with another message."""

@@ -11,7 +11,7 @@ from gateway.memory import MemoryBudget
 from gateway.monitoring.audit import Audit
 from gateway.monitoring.metrics import Metrics, PrometheusMetrics
 from gateway.net.network import Network
-from gateway.policy.ledger import LedgerStores
+from gateway.policy.ledger import Ledger
 from gateway.policy.rates import Rates
 from gateway.policy.rules import Rules
 from gateway.sessions.guard import Guard
@@ -38,9 +38,10 @@ def build_services(settings: Settings, network: Network | None = None, rules: Ru
     smtp_hosts = {settings.environment.smtp.host, *(account.smtp.host for account in accounts if account.smtp)}
     submission = Submission(
         smtp=SmtpLogins(network, guard),
-        ledgers=LedgerStores(store, smtp_hosts),
+        ledger=Ledger(store, smtp_hosts),
         rates=rates,
         audit=audit,
+        metrics=metrics,
         confirm=settings.confirm_send,
         sent_copy=not settings.no_sent_copy,
     )

@@ -49,5 +49,6 @@ class Services:
             await asyncio.wait(self.detached)
         self.sessions.close()
         await self.workers.close()
+        await self.submission.ledger.close()
         await self.store.close()
         self.audit.flush()

@@ -57,7 +57,7 @@ async def log_in(session: Session, credentials: Credentials) -> None:
     session.capabilities.clear()  # they change with the login, and its reply usually names the new ones
     reply = await answer
     if not reply.ok:
-        raise login_refusal(endpoint, credentials, reply.text)
+        raise reply.noted_in(login_refusal(endpoint, credentials, reply.text))
     await _learn_capabilities(session)
     if "ID" in session.capabilities:  # NetEase and Coremail open no folder without it
         session.precede("ID", [b"name", b"mail-gateway", b"version", __version__.encode()])
@@ -85,7 +85,7 @@ async def _greeting(session: Session) -> None:
     if not greeting.ok:
         endpoint = session.connection.endpoint
         busy = is_throttling(greeting.text)
-        raise server_busy(endpoint) if busy else connection_failure(endpoint, Cause.PROTOCOL)
+        raise greeting.noted_in(server_busy(endpoint) if busy else connection_failure(endpoint, Cause.PROTOCOL))
 
 
 async def _start_tls(session: Session, network: Network) -> None:

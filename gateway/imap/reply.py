@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from gateway.accounts.refusals import is_rate_limit, is_throttling, says, server_busy
-from gateway.errors import Code, GatewayError
+from gateway.errors import Cause, Code, GatewayError
 from gateway.imap.encode import Argument, decode_folder, strings_in
 from gateway.imap.responses import Response, number
 from gateway.settings.endpoint import Endpoint
@@ -20,12 +20,21 @@ _REFUSALS = {
     "TOOBIG": (Code.TOO_LARGE, "Make the message smaller."),
     "MESSAGELIMIT": (Code.TOO_LARGE, "Ask for fewer messages at once."),
 }
+_OTHER_CODES = {
+    *("ALERT", "AUTHENTICATIONFAILED", "AUTHORIZATIONFAILED", "BADCHARSET", "CLIENTBUG", "CONTACTADMIN", "CORRUPTION"),
+    *("EXPIRED", "INUSE", "LIMIT", "PARSE", "PRIVACYREQUIRED", "SERVERBUG", "THROTTLED", "UNAVAILABLE", "UNKNOWN-CTE"),
+}
 # Words that outrank the response code, or stand in for one.
 _GMAIL_OVER_LIMITS = r"command or bandwidth limits"  # with OVERQUOTA, though the mailbox is not full
 _UNCODED = {
     "EXPUNGEISSUED": r"messages? no longer exists?",  # Exchange
     "OVERQUOTA": r"quota exceeded|over ?quota|mailbox is full",
 }
+
+
+def step_name(command: str) -> str:
+    """What the log calls the wait for a command's reply."""
+    return "imap " + {"": "connect", "AUTHENTICATE": "login"}.get(command, command.lower())
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +46,7 @@ class Reply:
     """The untagged NO responses."""
     arguments: Argument = ()
     """Those of the command, which a refusal may repeat."""
+    command: str = ""
 
     @property
     def ok(self) -> bool:
@@ -45,6 +55,13 @@ class Reply:
     @property
     def text(self) -> str:
         return self.status.text.decode(errors="replace")
+
+    @property
+    def codes(self) -> str:
+        """The status and a well-known response code, such as "NO [OVERQUOTA]". Any other could hold anything."""
+        code = self.status.code[0]
+        kind = self.status.kind if self.status.kind in ("OK", "NO", "BAD", "BYE", "PREAUTH") else "malformed"
+        return f"{kind} [{code}]" if code in _REFUSALS or code in _OTHER_CODES else kind
 
     @property
     def reason(self) -> str:
@@ -86,11 +103,19 @@ class Reply:
         """Raise unless the server said OK. `job` completes "refused to ..."."""
         if self.ok:
             return self
-        raise server_busy(self.endpoint, self.text, quote=True) if self.throttled else self.refusal(job, otherwise)
+        if self.throttled:
+            raise self.noted_in(server_busy(self.endpoint, self.text, quote=True))
+        raise self.refusal(job, otherwise)
 
     def refusal(self, job: str, otherwise: Code) -> GatewayError:
         code, advice = _REFUSALS.get(self.reason, (otherwise, "Its words follow."))
-        return GatewayError(code, f"The IMAP server refused to {job}. {advice}", quoted=self.text)
+        message = f"The IMAP server refused to {job}. {advice}"
+        return self.noted_in(GatewayError(code, message, quoted=self.text, cause=Cause.REFUSED))
+
+    def noted_in(self, error: GatewayError) -> GatewayError:
+        """The error, with this reply's command and codes for the log."""
+        error.step = step_name(self.command)
+        return error.with_status(self.codes)
 
     @property
     def _ours(self) -> str:

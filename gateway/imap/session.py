@@ -12,11 +12,11 @@ from collections.abc import Awaitable, Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from gateway.errors import Code, GatewayError
+from gateway.errors import Code, GatewayError, during
 from gateway.imap.encode import MAX_COMMAND, Argument, encode, uid_sets
 from gateway.imap.habits import Habit, LoginFacts
 from gateway.imap.protocol import SELECTS, Connection, Exchange
-from gateway.imap.reply import Reply
+from gateway.imap.reply import Reply, step_name
 from gateway.imap.responses import Response, number
 
 T_co = TypeVar("T_co", covariant=True)
@@ -148,11 +148,13 @@ class Session:
 
     def reply_to(self, exchange: Exchange, arguments: Argument = ()) -> Pending[Reply]:
         async def read() -> Reply:
-            await exchange.done.wait()
-            if exchange.status is None:
-                assert self.connection.failure
-                raise self.connection.failure
-            return Reply(self.connection.endpoint, exchange.status, exchange.data, exchange.warnings, arguments)
+            with during(step_name(exchange.name)):
+                await exchange.done.wait()
+                if exchange.status is None:
+                    assert self.connection.failure
+                    raise self.connection.failure
+            endpoint = self.connection.endpoint
+            return Reply(endpoint, exchange.status, exchange.data, exchange.warnings, arguments, exchange.name)
 
         return Pending(read)
 

@@ -29,7 +29,7 @@ def require_sending(rights: Rights) -> None:
 def check_sender(sender: Address, rights: Rights, user: str) -> None:
     if not rights.from_allow.allows(sender, user):
         message = "This login may not write as the address below (--from-allow). Ask the person to correct the sender."
-        raise GatewayError(Code.NOT_ALLOWED, message, quoted=sender.bare, redact=False)
+        raise GatewayError(Code.NOT_ALLOWED, message, quoted=sender.bare, redact=False, step="policy")
 
 
 def check_reply_to(reply_to: Sequence[Address], sender: Address, rights: Rights) -> None:
@@ -107,4 +107,6 @@ def _headers_agree(outgoing: OutgoingHeaders, data: bytes) -> bool:
 
 
 def _refusal(message: str, addresses: list[str]) -> GatewayError:
-    return GatewayError(Code.NOT_ALLOWED, message, quoted="\n".join(addresses), redact=False)
+    return GatewayError(
+        Code.NOT_ALLOWED, message, quoted="\n".join(addresses), redact=False, step="policy", refused=addresses
+    )

@@ -1,14 +1,22 @@
-"""The send ledger: what keeps one send from being delivered twice.
+"""The send ledger: it keeps a send from being delivered twice, and from looking delivered when it was not.
 
 Rules:
 - A send is known by its idempotency key, else by its content.
-- Its entry is added, in one step, before DATA. Only the call that added it may go on.
-- The entry is removed only when the message is certain not to have been sent. So one that never gets its receipt,
-  because the server fell silent or the replica was killed, means "unknown".
+- Its entry is marked "begun" at the last moment: the server has the whole message, but not the final dot, without
+  which it delivers nothing. Only the call that made the mark may send the dot.
+- The mark replaces a claim, which expires sooner than we give up on the store. So a write that lands after its call
+  was told that it had failed finds no claim, and changes nothing.
+- The mark gives way to a receipt, or is taken back when the message is certain not to have gone. If the store is down,
+  that is tried again until it is back. A mark that stays means "unknown".
+- This process also remembers its own entries, for a Redis that restarts empty.
 - Taking turns is a courtesy, so that a repeat at the same moment gets the first one's result. Safety does not rest
   on it.
-- A receipt names recipients, so it is encrypted, under a key that is not in the store.
+- A receipt names recipients, so it is encrypted, under a key that takes the whole request to make.
 - Use it only after the SMTP server has accepted the caller's secret.
+
+Entries and their names are a stored format. An entry is `2 STATE CONTENT REST`: the version; "claimed", "begun" or
+"sent"; a digest of the request; and the call's own random mark, or the receipt. Version 1 has no spaces: it is "begun",
+or an encrypted `[content, receipt]`.
 """
 
 import asyncio
@@ -16,29 +24,31 @@ import base64
 import hashlib
 import json
 import logging
-from collections.abc import AsyncIterator, Collection, Iterator
+import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 
 from cryptography.fernet import Fernet
 
 from gateway.accounts.providers import provider_at
-from gateway.errors import Code, GatewayError
+from gateway.errors import Cause, Code, GatewayError
 from gateway.policy.rates import sending_paused
-from gateway.state.store import Store, StoreDown
+from gateway.state.store import Entries, Store, StoreDown
+from gateway.state.table import Table
 
 log = logging.getLogger(__name__)
 
 _REPEAT_SECONDS = 10 * 60
 _UNKNOWN_SECONDS = 24 * 3600
 _KEY_SECONDS = 7 * 24 * 3600  # the store is bounded; after that, the Sent folder remembers
-_TURN_SECONDS = 3  # how long a killed replica keeps its turn
+_CLAIM_SECONDS = 1.5  # less than either store's timeout
+_TURN_SECONDS = 3  # how long a killed process keeps its turn
+_SETTLING_SECONDS = 1.5  # for another process to correct its entries, once the store is back
 _POLL_SECONDS = 0.05
-_BEGUN = "begun"
-_OTHER_CONTENT = (
-    "This idempotency_key was used for a different message, and this result is that one's. "
-    "The new message was NOT sent: give it a new key."
-)
+_RETRY_SECONDS = 0.25
+_REMEMBERED = 5000
+_STORED_FIELDS = ("recipients", "message_id", "sent_folder", "warnings")
 
 
 @dataclass(slots=True)
@@ -52,104 +62,225 @@ class Receipt:
     """The subject and sender, for this call's result only: the ledger keeps no subject."""
 
 
-class LedgerStores:
-    """Where each SMTP server's ledger is kept.
-
-    Anyone can send without end through a server of their own, so all such servers share one store, apart from the rest.
-    """
+class Ledger:
+    """The process's way into the ledger."""
 
     def __init__(self, store: Store, configured_hosts: Collection[str | None]) -> None:
         self._configured_hosts = configured_hosts
-        self._store, self._strangers = store, store.apart("ledger")
+        self._store, self._strangers, self._turns = store, store.apart("ledger"), store.section("turns")
+        self._remembered: Table[str] = Table(size=_REMEMBERED)
+        self._corrections = _Corrections()
 
-    def of(self, smtp_host: str) -> Store:
+    def store_for(self, smtp_host: str) -> Store:
+        """Anyone can send without end through a server of their own, so those entries are kept apart from the rest."""
         return self._store if smtp_host in self._configured_hosts or provider_at(smtp_host) else self._strangers
 
+    @asynccontextmanager
+    async def entry(
+        self, smtp_host: str, mailbox: str, content: str, key: str, patience: float
+    ) -> AsyncIterator["Entry"]:
+        """One send's entry, once no other call is at work on it, or after `patience` seconds.
 
-class Ledger:
-    """One send's place in the ledger. `content` is a hash of all that the caller asked for."""
+        `content` is a hash of all that the caller asked for, and `key` the idempotency key, or "".
+        """
+        give_up = asyncio.get_running_loop().time() + patience
+        with _refusing():
+            await self._store.ping()  # refuses before any work; and only a store that works is sure of its key
+        entry = Entry(self.store_for(smtp_host), self._remembered, self._corrections, mailbox, content, key, give_up)
+        async with _turn(self._turns, entry.name, give_up):
+            yield entry
 
-    def __init__(self, store: Store, mailbox: str, content: str, key: str) -> None:
-        self._store = store
-        self._content = content
+    async def close(self) -> None:
+        await self._corrections.close()
+
+
+class Entry:
+    """One send's place in the ledger."""
+
+    def __init__(
+        self,
+        store: Store,
+        remembered: Table[str],
+        corrections: "_Corrections",
+        mailbox: str,
+        content: str,
+        key: str,
+        give_up: float,
+    ) -> None:
+        self._store, self._remembered, self._corrections = store, remembered, corrections
+        self._mailbox, self._content, self._give_up = mailbox, content, give_up
         self._by_content = store.digest("send", mailbox, content)
         self._by_key = store.digest("send key", mailbox, key) if key else ""
-        self._name = self._by_key or self._by_content
-        self._added: list[str] = []
-        cipher_key = hashlib.sha256(store.digest("receipts", mailbox).encode()).digest()
-        self._cipher = Fernet(base64.urlsafe_b64encode(cipher_key))
-
-    @asynccontextmanager
-    async def turn(self, patience: float) -> AsyncIterator[None]:
-        """Wait, for at most `patience` seconds, until no other call is at work on this send."""
-        name, loop = f"{self._name}:turn", asyncio.get_running_loop()
-        give_up = loop.time() + patience
-        with _refusing():
-            while not (mine := await self._store.add(name, "1", _TURN_SECONDS)):
-                if loop.time() >= give_up:
-                    break
-                await asyncio.sleep(_POLL_SECONDS)
-        if not mine:
-            yield
-            return
-        keeping = asyncio.create_task(self._keep(name))
-        try:
-            yield
-        finally:
-            keeping.cancel()
-            with suppress(StoreDown):
-                await self._store.delete(name)
+        self.name = self._by_key or self._by_content
+        own = secrets.token_hex(8)
+        self._claim, self._mark = (f"2 {state} {self._by_content} {own}" for state in ("claimed", "begun"))
+        self._receipt = ""
+        self._marked: list[str] = []  # the names that may hold our mark
 
     async def earlier(self) -> Receipt | None:
-        """The result of the same send, if there was one. Raises SEND_OUTCOME_UNKNOWN if that has none."""
-        with _refusing():
-            entry = await self._store.get(self._name)
-        if entry is None:
-            return None
-        if entry == _BEGUN:
-            raise _begun_before()
-        content, fields = json.loads(self._cipher.decrypt(entry))
-        receipt = Receipt(**fields | {"duplicate": True})
-        if content != self._content:
-            receipt.warnings.insert(0, _OTHER_CONTENT)
-        return receipt
+        """The result of the same send, if there was one.
 
-    async def begin(self) -> None:
-        """Call this just before DATA."""
+        Raises SEND_OUTCOME_UNKNOWN if that has none, and INVALID_ARGUMENT if the key was another message's.
+        """
+        loop = asyncio.get_running_loop()
+        give_up = min(self._give_up, loop.time() + _SETTLING_SECONDS)
+        while True:
+            with _refusing():
+                stored = await self._store.get(self.name)
+            value = stored if _state(stored) == "sent" else self._remembered.get(self.name) or stored
+            if _state(value) != "begun" or self._remembered.get(self.name) or loop.time() >= give_up:
+                return self._read(value)
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def begin(self) -> Receipt | None:
+        """Mark the send as begun. Only if this returns None may the final dot go; else it is as `earlier`.
+
+        Unless the dot then goes, call `not_sent`, also when this raises or is cancelled.
+        """
         with _refusing():
-            if not await self._store.add(self._name, _BEGUN, _KEY_SECONDS if self._by_key else _UNKNOWN_SECONDS):
-                raise _begun_before()
-            self._added.append(self._name)
-            # A repeat that leaves the key out is still a repeat.
-            if self._by_key and await self._store.add(self._by_content, _BEGUN, _UNKNOWN_SECONDS):
-                self._added.append(self._by_content)
+            if self._by_key:  # a repeat that leaves the key out is still a repeat
+                await self._put_mark(self._by_content, _UNKNOWN_SECONDS)
+            return self._read(await self._put_mark(self.name, _KEY_SECONDS if self._by_key else _UNKNOWN_SECONDS))
 
     async def sent(self, receipt: Receipt) -> None:
-        stored = {name: value for name, value in asdict(receipt).items() if name != "derived"}
-        entry = self._cipher.encrypt(json.dumps([self._content, stored]).encode()).decode()
-        with _leaving_unknown():
-            if self._by_key:
-                await self._store.set(self._by_key, entry, _KEY_SECONDS)
-            await self._store.set(self._by_content, entry, _REPEAT_SECONDS)
+        fields = json.dumps({name: getattr(receipt, name) for name in _STORED_FIELDS})
+        self._receipt = f"2 sent {self._by_content} {self._cipher(self._content).encrypt(fields.encode()).decode()}"
+        for name, ttl in self._receipt_lives():
+            self._remembered.put(name, self._receipt, ttl)
+        await self._corrections.make(self._write_receipt)
 
     async def not_sent(self) -> None:
-        with _leaving_unknown():
-            for name in self._added:
-                await self._store.delete(name)
+        for name in self._marked:
+            if self._remembered.get(name) == self._mark:
+                self._remembered.delete(name)
+        await self._corrections.make(self._take_back)
 
-    async def _keep(self, name: str) -> None:
+    async def _put_mark(self, name: str, ttl: float) -> str | None:
+        """Put our mark under this name, or return the entry that is there."""
+        while True:
+            if await self._store.add(name, self._claim, _CLAIM_SECONDS):
+                self._marked.append(name)
+                if await self._store.swap(name, self._claim, self._mark, ttl):
+                    self._remembered.put(name, self._mark, ttl)
+                    return None
+            elif _state(value := await self._store.get(name)) in ("begun", "sent"):
+                return value
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def _take_back(self) -> None:
+        for name in self._marked:
+            for ours in (self._claim, self._mark):  # the claim first, so that no mark can follow
+                await self._store.swap(name, ours, "", 0)
+
+    async def _write_receipt(self) -> None:
+        for name, ttl in self._receipt_lives():
+            await self._store.set(name, self._receipt, ttl)
+
+    def _receipt_lives(self) -> list[tuple[str, float]]:
+        return [*([(self._by_key, _KEY_SECONDS)] if self._by_key else []), (self._by_content, _REPEAT_SECONDS)]
+
+    def _read(self, value: str | None) -> Receipt | None:
+        """What an entry means for this call."""
+        if not value or _state(value) == "claimed":
+            return None
+        if value.startswith("2 "):
+            _, state, content, rest = value.split()
+            if content != self._by_content:
+                raise key_already_used()
+            if state == "sent":
+                return Receipt(**json.loads(self._cipher(self._content).decrypt(rest)), duplicate=True)
+        elif _state(value) == "sent":
+            content, fields = json.loads(self._cipher().decrypt(value))
+            if content != self._content:
+                raise key_already_used()
+            return Receipt(**fields | {"duplicate": True})
+        raise GatewayError(
+            Code.SEND_OUTCOME_UNKNOWN,
+            "The same send was begun before, and may have been delivered, so this call sent nothing. "
+            "Do not retry or send it again: tell the person, who can check with a recipient.",
+            cause=Cause.BEGUN_BEFORE,
+            step="ledger",
+        )
+
+    def _cipher(self, *content: str) -> Fernet:
+        """Version 1 left the content out of the key."""
+        key = hashlib.sha256(self._store.digest("receipts", self._mailbox, *content).encode()).digest()
+        return Fernet(base64.urlsafe_b64encode(key))
+
+
+def key_already_used() -> GatewayError:
+    return GatewayError(
+        Code.INVALID_ARGUMENT,
+        "This idempotency_key was already used for a different message, so nothing was sent. If this is a new "
+        "message, give it a new key. If it is a retry, repeat the first call's arguments exactly.",
+        cause=Cause.KEY_REUSED,
+        step="ledger",
+    )
+
+
+def _state(value: str | None) -> str:
+    """An entry's STATE, or "" if there is none. What a later version wrote counts as begun."""
+    if not value:
+        return ""
+    if value.startswith("2 "):
+        return value.split()[1]
+    return "begun" if value == "begun" or " " in value else "sent"
+
+
+class _Corrections:
+    """Writes that say how a send ended. Each may be repeated, and is, until the store takes it."""
+
+    def __init__(self) -> None:
+        self._waiting: set[asyncio.Task[None]] = set()
+
+    async def make(self, write: Callable[[], Awaitable[None]]) -> None:
+        try:
+            await write()
+        except StoreDown:
+            log.warning("The store is down, so the outcome of a send will be recorded when it is back")
+            self._later(write)
+        except asyncio.CancelledError:
+            self._later(write)
+            raise
+
+    async def close(self) -> None:
+        """Give those that are left a last chance."""
+        if self._waiting and (left := (await asyncio.wait(self._waiting, timeout=_SETTLING_SECONDS))[1]):
+            log.error("Stopping with the outcomes of sends unrecorded", extra={"fields": {"writes": len(left)}})
+            for task in left:
+                task.cancel()
+
+    def _later(self, write: Callable[[], Awaitable[None]]) -> None:
+        self._waiting.add(task := asyncio.create_task(self._repeat(write)))
+        task.add_done_callback(self._waiting.discard)
+
+    async def _repeat(self, write: Callable[[], Awaitable[None]]) -> None:
+        while True:
+            await asyncio.sleep(_RETRY_SECONDS)
+            with suppress(StoreDown):
+                return await write()
+
+
+@asynccontextmanager
+async def _turn(turns: Entries, name: str, give_up: float) -> AsyncIterator[None]:
+    """Hold the turn of this name, or go on without it at the loop's time `give_up`."""
+
+    async def keep() -> None:
         while True:
             await asyncio.sleep(_TURN_SECONDS / 3)
-            with suppress(StoreDown):
-                await self._store.set(name, "1", _TURN_SECONDS)
+            await turns.set(name, "1", _TURN_SECONDS)
 
-
-def _begun_before() -> GatewayError:
-    return GatewayError(
-        Code.SEND_OUTCOME_UNKNOWN,
-        "The same send was begun before, and may have been delivered, so this call sent nothing. "
-        "Do not retry or send it again: tell the person, who can check with a recipient.",
-    )
+    while not await turns.add(name, "1", _TURN_SECONDS):
+        if asyncio.get_running_loop().time() >= give_up:
+            yield
+            return
+        await asyncio.sleep(_POLL_SECONDS)
+    keeping = asyncio.create_task(keep())
+    try:
+        yield
+    finally:
+        keeping.cancel()
+        await turns.delete(name)
 
 
 @contextmanager
@@ -158,11 +289,3 @@ def _refusing() -> Iterator[None]:
         yield
     except StoreDown as failure:
         raise sending_paused(failure) from None
-
-
-@contextmanager
-def _leaving_unknown() -> Iterator[None]:
-    try:
-        yield
-    except StoreDown:
-        log.warning("The store is down: a repeat of this send will be told that its outcome is unknown")

@@ -45,7 +45,9 @@ class Rates:
             return
         allowance = f"This mailbox is allowed {limit} {kind} per {period}"
         if amount > limit:
-            raise GatewayError(Code.RATE_LIMIT_EXCEEDED, f"{allowance}, and this call needs {amount}. Ask for fewer.")
+            raise GatewayError(
+                Code.RATE_LIMIT_EXCEEDED, f"{allowance}, and this call needs {amount}. Ask for fewer.", step="rates"
+            )
         store, key = self._stores[kind], self._digest(kind, mailbox_key)
         try:
             if await store.spend(key, amount, limit, _SECONDS[period]):
@@ -56,7 +58,9 @@ class Rates:
         wait = max(1, math.ceil(in_the_way.seconds_left))
         reset = datetime.fromtimestamp(math.ceil(time.time() + wait), UTC)
         raise GatewayError(
-            Code.RATE_LIMIT_EXCEEDED, f"{allowance}. Wait {wait} seconds: it resets at {reset:%Y-%m-%dT%H:%M:%SZ}."
+            Code.RATE_LIMIT_EXCEEDED,
+            f"{allowance}. Wait {wait} seconds: it resets at {reset:%Y-%m-%dT%H:%M:%SZ}.",
+            step="rates",
         )
 
     async def left(self, kind: Kind, mailbox_key: str, rights: Rights) -> int | None:

@@ -24,7 +24,7 @@ from dataclasses import dataclass, field
 
 from gateway.accounts.login import Credentials, Proof, mailbox_key
 from gateway.accounts.refusals import login_failure
-from gateway.errors import Cause, Code, GatewayError
+from gateway.errors import Cause, Code, GatewayError, during
 from gateway.monitoring.metrics import Metrics
 from gateway.sessions.slots import Slots, queue_deadline
 from gateway.settings.endpoint import Endpoint
@@ -80,7 +80,7 @@ class Guard:
         while trial := self._trials.get(fingerprint):
             await trial.ended.wait()
             if error := trial.error:
-                raise GatewayError(error.code, error.message, quoted=error.quoted, cause=error.cause)
+                raise error.reworded(error.message)  # a copy, for this call's own traceback
         return self.has_worked(fingerprint)
 
     @asynccontextmanager
@@ -95,6 +95,7 @@ class Guard:
         outcome = "held_back"
         try:
             async with AsyncExitStack() as stack:
+                stack.enter_context(during(f"{endpoint.protocol} login"))
                 if not (proven := await self.is_proven(key)):
                     stack.enter_context(self._first_login(key))
                 if cause := await self._rejected.get(key):
@@ -203,7 +204,7 @@ def _is_failed_guess(error: BaseException, attempt: Attempt) -> bool:
 def _locked(where: str, tally: Tally) -> GatewayError:
     wait = max(1, math.ceil(tally.seconds_left))
     message = f"Too many logins failed {where}, so this one was not tried. Check the password, and wait {wait} seconds."
-    return GatewayError(Code.SERVER_BUSY, message)
+    return GatewayError(Code.SERVER_BUSY, message, cause=Cause.LOCKED_OUT)
 
 
 def _network_of(caller_address: str) -> str:

@@ -13,7 +13,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 from gateway.accounts.login import Login
-from gateway.errors import Cause, GatewayError
+from gateway.errors import Cause, GatewayError, during
 from gateway.imap.connect import connect, log_in
 from gateway.imap.habits import Habit, LoginFacts
 from gateway.imap.session import Session
@@ -121,7 +121,8 @@ class SessionPool:
         habits = self._habits.get(str(endpoint))
         if habits is None:
             self._habits.put(str(endpoint), habits := set(), _HABIT_SECONDS)
-        return await connect(self._network, endpoint, habits)
+        with during("imap connect"):
+            return await connect(self._network, endpoint, habits)
 
     async def _take_slots(self, mailbox: str, server: str) -> ExitStack:
         deadline = queue_deadline(self._settings.call_timeout)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from gateway.accounts.login import Login, Proof
+from gateway.errors import during
 from gateway.net.network import Network
 from gateway.sessions.guard import Guard
 from gateway.smtp.connect import Connection, authenticate, connect
@@ -17,7 +18,8 @@ class SmtpLogins:
         """A logged-in connection, which the caller closes."""
         endpoint, credentials = login.require_smtp(), login.smtp_credentials
         async with self.guard.attempt(endpoint, credentials, caller_address, proof=login.proof) as attempt:
-            smtp = await connect(self.network, endpoint)
+            with during("smtp connect"):
+                smtp = await connect(self.network, endpoint)
             try:
                 # The admin may point their own login at a relay that asks for none. A caller must prove theirs.
                 if smtp.offers_login or login.proof is not Proof.CONFIGURED:

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import contextlib
+import re
 import socket
 
 from aiosmtplib import SMTP, SMTPException, SMTPResponse, SMTPResponseException
@@ -15,6 +16,7 @@ from gateway.net.network import Network
 from gateway.settings.endpoint import Endpoint
 
 _MAX_COMMAND = 500
+_ENHANCED_STATUS = re.compile(r"[245]\.[0-9]{1,3}\.[0-9]{1,3}\b")
 _CHALLENGE, _AUTHENTICATED = 334, 235
 
 
@@ -65,7 +67,8 @@ async def connect(network: Network, endpoint: Endpoint) -> Connection:
         client.close()
         if isinstance(error, SMTPResponseException):
             busy = error.code // 100 == 4 or is_throttling(error.message)
-            raise (server_busy(endpoint) if busy else connection_failure(endpoint, Cause.PROTOCOL)) from None
+            failure = server_busy(endpoint) if busy else connection_failure(endpoint, Cause.PROTOCOL)
+            raise failure.with_status(status_of(error)) from None
         if isinstance(error, TimeoutError):
             raise connection_failure(endpoint, Cause.UNREACHABLE if greeted else Cause.NO_GREETING) from None
         if isinstance(error, OSError | SMTPException):
@@ -82,9 +85,17 @@ async def authenticate(connection: Connection, credentials: Credentials) -> None
     except SMTPException as error:
         raise connection_failure(endpoint, Cause.DROPPED if isinstance(error, OSError) else Cause.PROTOCOL) from None
     if reply.code // 100 == 4:
-        raise server_busy(endpoint)
+        raise server_busy(endpoint).with_status(status_of(reply))
     if reply.code != _AUTHENTICATED:
-        raise login_refusal(endpoint, credentials, reply.message)
+        raise login_refusal(endpoint, credentials, reply.message).with_status(status_of(reply))
+
+
+def status_of(reply: SMTPResponse | SMTPResponseException) -> str:
+    """A reply's codes without its words, such as "451 4.7.1"."""
+    if not 200 <= reply.code < 600:
+        return "malformed"
+    enhanced = _ENHANCED_STATUS.match(reply.message)
+    return f"{reply.code} {enhanced[0]}" if enhanced else str(reply.code)
 
 
 def _login_lines(connection: Connection, credentials: Credentials) -> list[bytes]:

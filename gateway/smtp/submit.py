@@ -8,14 +8,14 @@ Rules:
 """
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from aiosmtplib import SMTP, SMTPException, SMTPResponse, SMTPServerDisconnected
 
 from gateway.address import addr_spec
 from gateway.approved import Approved
-from gateway.errors import Code, GatewayError
-from gateway.smtp.connect import Connection
+from gateway.errors import Cause, Code, GatewayError, during
+from gateway.smtp.connect import Connection, status_of
 
 _PIECE = 64 * 1024
 _START_INPUT, _CLOSING = 354, 421
@@ -24,54 +24,64 @@ _START_INPUT, _CLOSING = 354, 421
 async def announce(connection: Connection, message: Approved) -> None:
     """MAIL and RCPT. Closing the connection after this sends nothing."""
     client = connection.client
-    options = _mail_options(client, message)
     refusals: dict[str, SMTPResponse] = {}
-    try:
+    with during("smtp mail"):
+        options = _mail_options(client, message)
         # Not `client.mail` and `client.rcpt`: they would parse the approved addresses again.
-        reply = await client.execute_command(f"MAIL FROM:<{addr_spec(message.sender)}>".encode(), *options)
+        reply = await _command(client, f"MAIL FROM:<{addr_spec(message.sender)}>".encode(), *options)
         if not _accepted(reply):
             raise _refused("the sender", {message.sender: reply})
+    with during("smtp rcpt"):
         for recipient in message.recipients:
-            reply = await client.execute_command(f"RCPT TO:<{addr_spec(recipient)}>".encode())
+            try:
+                reply = await _command(client, f"RCPT TO:<{addr_spec(recipient)}>".encode())
+            except GatewayError:
+                if refusals:
+                    break
+                raise
             if not _accepted(reply):
                 refusals[recipient] = reply
             if reply.code == _CLOSING:
                 break
-    except SMTPException:
-        if not refusals:
-            raise _broken() from None
-    if refusals:
-        raise _refused("the recipients below", refusals)
+        if refusals:
+            raise _refused("the recipients below", refusals, list(refusals))
 
 
-async def transmit(connection: Connection, message: Approved, seconds: float) -> None:
-    """DATA, after `announce`. It returns only if the server took the message."""
-    client = connection.client
-    deadline = asyncio.get_running_loop().time() + seconds
-    try:
-        async with asyncio.timeout_at(deadline):
-            reply = await client.execute_command(b"DATA")
-            if reply.code != _START_INPUT:
-                raise _refused("the message", {"DATA": reply})
-            await _write(client, message.data)
-    except (SMTPException, OSError):
-        raise _broken() from None
-    try:
-        async with asyncio.timeout_at(deadline):
-            reply = await client.execute_command(b".")
-    except Exception:  # whatever went wrong, the dot may be out
-        raise outcome_unknown() from None
-    if reply.code // 100 in (4, 5):
-        raise _refused("the message", {"DATA": reply})
-    if not _accepted(reply):
-        raise outcome_unknown()
+async def transmit(connection: Connection, message: Approved) -> None:
+    """DATA and the message, without the final dot. Closing the connection after this still sends nothing."""
+    with during("smtp data"):
+        reply = await _command(connection.client, b"DATA")
+        if reply.code != _START_INPUT:
+            raise _refused("the message", {"DATA": reply})
+        try:
+            await _write(connection.client, message.data)
+        except (SMTPException, OSError) as error:
+            raise _broken(error) from None
 
 
-def outcome_unknown() -> GatewayError:
+async def commit(connection: Connection, seconds: float) -> None:
+    """The final dot, after `transmit`. It returns only if the server took the message."""
+    with during("smtp end of data"):
+        if not connection.client.is_connected:
+            raise _broken(ConnectionError())
+        try:
+            async with asyncio.timeout(seconds):
+                reply = await connection.client.execute_command(b".")
+        except Exception as error:  # whatever went wrong, the dot may be out
+            raise outcome_unknown(_cause(error)) from None
+        if reply.code // 100 in (4, 5):
+            raise _refused("the message", {"DATA": reply})
+        if not _accepted(reply):
+            raise outcome_unknown(Cause.PROTOCOL).with_status(status_of(reply))
+
+
+def outcome_unknown(cause: Cause) -> GatewayError:
     return GatewayError(
         Code.SEND_OUTCOME_UNKNOWN,
         "The message was handed to the SMTP server, which has not said whether it took it. It may have been "
         "delivered. Do not retry or send it again: tell the person, who can check with a recipient.",
+        cause=cause,
+        step="smtp end of data",
     )
 
 
@@ -82,6 +92,14 @@ def wire_pieces(data: bytes) -> Iterator[bytes]:
         end = data.find(b"\n", start + _PIECE) + 1 or len(data)
         yield b"\r\n".join([b"", *data[start:end].splitlines(), b""]).replace(b"\n.", b"\n..")[2:]
         start = end
+
+
+async def _command(client: SMTP, *words: bytes) -> SMTPResponse:
+    """One command before the final dot."""
+    try:
+        return await client.execute_command(*words)
+    except (SMTPException, OSError) as error:
+        raise _broken(error) from None
 
 
 async def _write(client: SMTP, data: bytes) -> None:
@@ -127,16 +145,25 @@ def _accepted(reply: SMTPResponse) -> bool:
     return reply.code // 100 == 2
 
 
-def _refused(what: str, replies: dict[str, SMTPResponse]) -> GatewayError:
+def _refused(what: str, replies: dict[str, SMTPResponse], recipients: Sequence[str] = ()) -> GatewayError:
     temporary = all(reply.code // 100 == 4 for reply in replies.values())
     advice = "The refusal is temporary: try again later." if temporary else "Correct that before sending again."
     return GatewayError(
         Code.SEND_FAILED,
         f"The SMTP server refused {what}, so nobody got the mail. {advice}",
         quoted="\n".join(f"{about}: {reply.code} {reply.message}" for about, reply in replies.items()),
+        cause=Cause.REFUSED_FOR_NOW if temporary else Cause.REFUSED,
+        status=[status_of(reply) for reply in replies.values()],
+        refused=recipients,
     )
 
 
-def _broken() -> GatewayError:
+def _broken(error: Exception) -> GatewayError:
     message = "The SMTP connection failed before the server had the message. Nothing was sent: it is safe to try again."
-    return GatewayError(Code.SEND_FAILED, message)
+    return GatewayError(Code.SEND_FAILED, message, cause=_cause(error))
+
+
+def _cause(error: Exception) -> Cause:
+    if isinstance(error, TimeoutError):
+        return Cause.NO_REPLY
+    return Cause.DROPPED if isinstance(error, OSError) else Cause.PROTOCOL

@@ -26,7 +26,8 @@ def test_each_call_leaves_a_line_and_a_count_but_no_content(start_gateway, user,
     with_password(client, "canary password").call("list_folders")
     client.call("canary\ntool")
 
-    lines = audit_lines(path, 5)
+    lines = audit_lines(path, 6)
+    assert lines.pop(2)["outcome"] == "sending"
     assert [(line["tool"], line["outcome"]) for line in lines] == [
         ("search", "ok"),
         ("read_message", "ok"),

@@ -39,14 +39,17 @@ def test_repeats_are_delivered_once(client, user, smtp):
     assert len(user.deliveries) == len(user.uids("Sent")) == 1
 
 
+@pytest.mark.servers("embedded", "dovecot", "cyrus")
 def test_a_new_key_sends_again_and_a_used_one_never_does(client, hasty, user):
     first = client.call("send", **NOTE, idempotency_key="a").data
     assert client.call("send", **NOTE).data["duplicate"]
     assert "duplicate" not in client.call("send", **NOTE, idempotency_key="b").data
-    other = client.call("send", **NOTE | {"body": "Other"}, idempotency_key="a").data
-    assert other["message_id"] == first["message_id"] and "NOT sent" in other["warning"]
 
-    # Another process has no ledger of these, as after a restart.
+    # The other gateway's ledger knows none of these, as when a week has passed, so it has only Sent to go by.
+    for each in (client, hasty(user)):
+        for change in ({"body": "Other"}, {"subject": "Other"}, {"cc": "cy@example.org"}):
+            other = each.call("send", **NOTE | change, idempotency_key="a")
+            assert other.code == "INVALID_ARGUMENT" and "nothing was sent" in other.text
     again = hasty(user).call("send", **NOTE, idempotency_key="a").data
     assert again == first | {"duplicate": True, "warning": again["warning"]}
     assert len(user.deliveries) == 2
@@ -133,15 +136,16 @@ def test_a_deadline_before_data_sends_nothing(hasty, user, smtp):
     assert "duplicate" not in hasty(user).call("send", **NOTE).data and len(user.deliveries) == 1
 
 
-def test_a_deadline_in_data_is_answered_and_the_send_finishes(hasty, user, smtp, audit_log):
+def test_a_deadline_after_the_dot_is_answered_and_the_send_finishes(hasty, user, smtp, audit_log):
     smtp.fail("DATA", stall=1.4)
     assert hasty(user).call("send", **NOTE).code == "SEND_OUTCOME_UNKNOWN"
 
     def lines():
         return [line for line in map(json.loads, audit_log.read_text().splitlines()) if line["user"] == user.address]
 
-    wait_until(lambda: audit_log.exists() and len(lines()) == 2)
-    first, second = lines()
+    wait_until(lambda: audit_log.exists() and len(lines()) == 3)
+    begun, first, second = lines()
+    assert begun["outcome"] == "sending"
     assert (first["outcome"], second["outcome"], second["late"]) == ("SEND_OUTCOME_UNKNOWN", "ok", True)
     assert (second["request_id"], second["recipients"]) == (first["request_id"], [BOB])
     assert second["message_id"] == user.deliveries[0].message["Message-ID"]

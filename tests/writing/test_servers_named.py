@@ -77,7 +77,7 @@ def test_strangers_with_their_own_server_cannot_fill_the_companys_ledger(service
 
     async def steps():
         for number in range(20):
-            await gateway.submission.ledgers.of(f"{number}.evil.test").add(str(number), "begun", 60)
+            await gateway.submission.ledger.store_for(f"{number}.evil.test").add(str(number), "begun", 60)
             await gateway.store.spend(str(number), 1, 50, 60)
         assert await send(gateway, user.headers) == "SERVER_BUSY"
         assert await send(gateway, user.login_headers) is None

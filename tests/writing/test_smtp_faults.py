@@ -17,7 +17,7 @@ FAILED, UNKNOWN = "SEND_FAILED", "SEND_OUTCOME_UNKNOWN"
 BROKEN = ("CONNECTION_FAILED", FAILED, FAILED, UNKNOWN)
 # What the server says before it falls silent, and the code while logging in, in the envelope, at DATA and at the dot.
 FAULTS = {
-    "stall": (lambda secret: b"", ("TIMEOUT", "TIMEOUT", UNKNOWN, UNKNOWN)),
+    "stall": (lambda secret: b"", ("TIMEOUT", "TIMEOUT", "TIMEOUT", UNKNOWN)),
     "421": (lambda secret: b"421 4.3.2 Closing " + secret + b"\r\n", ("SERVER_BUSY", FAILED, FAILED, FAILED)),
     "garbage": (lambda secret: b"\xff\0 " + secret + b"\r\n", BROKEN),
     "endless line": (lambda secret: itertools.repeat(b"2" * 16384), BROKEN),

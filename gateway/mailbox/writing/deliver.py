@@ -1,9 +1,10 @@
 """One send, from the request to the Sent copy.
 
 Rules:
-- The order is: log in to SMTP, read the ledger, compose, approve, confirm, charge, envelope, ledger, DATA, file.
-- Before the ledger's entry, a deadline or a hang-up cancels the send, and nothing has gone. From then on nothing
-  does: the call answers with what is known, and the task finishes within its own limits and records the outcome.
+- The order is: log in to SMTP, read the ledger, compose, approve, confirm, charge, envelope, audit line, DATA, mark the
+  ledger, final dot, file.
+- Before the final dot, a deadline or a hang-up cancels the send, and nothing has gone. From then on nothing does: the
+  call answers with what is known, and the task finishes within its own limits and records the outcome.
 - Once the server has taken the message, nothing is an error.
 """
 
@@ -17,27 +18,29 @@ from gateway.accounts.providers import provider_at
 from gateway.approved import Approved
 from gateway.content.compose.order import Content
 from gateway.content.compose.outgoing_headers import with_bcc
-from gateway.errors import Code, GatewayError
+from gateway.errors import Cause, Code, GatewayError, during
 from gateway.mailbox.mailbox import Mailbox
 from gateway.mailbox.writing import addressing, filing
 from gateway.mailbox.writing.author import Author
 from gateway.mailbox.writing.files import Files, local_files
-from gateway.mailbox.writing.outgoing import Plan, assemble, compose, new_message_id, plan, question
-from gateway.mailbox.writing.request import Request, fingerprint
+from gateway.mailbox.writing.outgoing import Plan, assemble, compose, plan, question
+from gateway.mailbox.writing.repeats import Identity, sent_before
+from gateway.mailbox.writing.request import Request
 from gateway.monitoring.audit import Audit, Record
+from gateway.monitoring.metrics import Metrics
 from gateway.policy import approval
-from gateway.policy.ledger import Ledger, LedgerStores, Receipt
+from gateway.policy.ledger import Entry, Ledger, Receipt
 from gateway.policy.rates import Rates
 from gateway.sessions.call_session import CallSession
 from gateway.sessions.smtp import SmtpLogins
 from gateway.smtp.connect import Connection
-from gateway.smtp.submit import announce, outcome_unknown, transmit
+from gateway.smtp.submit import announce, commit, outcome_unknown, transmit
 
 log = logging.getLogger(__name__)
 
 _SECONDS_TO_ANSWER = 0.25
 _SECONDS_FOR_IMAP_LOGIN = 2
-_DATA_SECONDS = 300
+_VERDICT_SECONDS = 300
 _FILING_SECONDS = 120
 _STILL_FILING = "The mail was sent. Filing it (the Sent copy, its draft) has not finished. Do not send it again."
 
@@ -51,9 +54,10 @@ class Submission:
     """What sending needs that is the same for every call."""
 
     smtp: SmtpLogins
-    ledgers: LedgerStores
+    ledger: Ledger
     rates: Rates
     audit: Audit
+    metrics: Metrics
     confirm: bool  # --confirm-send
     sent_copy: bool  # not --no-sent-copy
 
@@ -70,9 +74,10 @@ async def send(
     record: Record,
 ) -> Receipt:
     """Send one message, or give the receipt of the same send before. `key` is the idempotency key, or ""."""
-    approval.require_sending(author.rights)
-    sender = author.sender(request.sender)
-    approval.check_send(addressing.as_given(request, sender), author.rights, author.user)
+    with during("policy"):
+        approval.require_sending(author.rights)
+        sender = author.sender(request.sender)
+        approval.check_send(addressing.as_given(request, sender), author.rights, author.user)
     if not (request.to or request.cc or request.bcc or request.in_reply_to or request.draft_uid):
         raise approval.no_recipient()
     if submission.confirm and ask is None:
@@ -82,8 +87,8 @@ async def send(
         )
     await session.charge_if_known()
     files = await local_files(author, request)
-    content = await asyncio.to_thread(fingerprint, request, sender, files)
-    sending = _Sending(submission, mailbox, author, request, files, key, content, ask, record)
+    identity = await asyncio.to_thread(Identity.of, author, sender, request, files, key)
+    sending = _Sending(submission, mailbox, author, request, files, identity, ask, record)
 
     task = session.run_detached(sending.run(session.caller_address))
     try:
@@ -101,8 +106,11 @@ async def send(
     if sending.receipt:
         return replace(sending.receipt, warnings=[*sending.receipt.warnings, _STILL_FILING])
     if sending.committed:
-        raise outcome_unknown()
-    raise GatewayError(Code.TIMEOUT, "A mail server was too slow. This call sent nothing: it is safe to repeat it.")
+        raise sending.refusal or outcome_unknown(Cause.DEADLINE)
+    message = "A mail server was too slow. This call sent nothing: it is safe to repeat it."
+    if sending.step == "smtp data":
+        message += " A large message on a slow line needs a longer --call-timeout."
+    raise GatewayError(Code.TIMEOUT, message, cause=Cause.DEADLINE, step=sending.step)
 
 
 class _Sending:
@@ -115,35 +123,34 @@ class _Sending:
         author: Author,
         request: Request,
         files: Files,
-        key: str,
-        content: str,
+        identity: Identity,
         ask: Ask | None,
         record: Record,
     ) -> None:
         self.committed = self.abandoned = False
+        self.step = "smtp login"  # how far it has come, for the log
         self.receipt: Receipt | None = None
+        self.refusal: GatewayError | None = None  # at the final dot
         self._submission, self._mailbox, self._author = submission, mailbox, author
         self._request, self._files, self._ask, self._record = request, files, ask, record
-        login = author.login
-        smtp = login.require_smtp()
-        provider = provider_at(smtp.host)
+        self._identity = identity
+        self._smtp_host = author.login.require_smtp().host
+        provider = provider_at(self._smtp_host)
         self._files_copy = submission.sent_copy and not (provider and provider.files_sent_copy)
-        # A key, or a draft, is sent once for good. Its Message-ID follows from it, so that Sent can tell.
-        self._lasting = bool(key or request.draft_uid)
-        # Several accounts may share one SMTP login, and UIDs mean nothing across them.
-        account = login.imap_key
-        self._ledger = Ledger(submission.ledgers.of(smtp.host), login.smtp_key, f"{account} {content}", key)
-        self._message_id = new_message_id(
-            login.require_sender(), ascii((account, key or content)) if self._lasting else ""
-        )
 
     async def run(self, caller_address: str) -> Receipt:
+        login, identity = self._author.login, self._identity
         imap_login = asyncio.create_task(self._log_in_to_imap())
         try:
-            with closing(await self._submission.smtp.open(self._author.login, caller_address)) as smtp:
-                async with self._ledger.turn(self._mailbox.deadline.seconds_left - 3 * _SECONDS_TO_ANSWER):
-                    receipt = await self._earlier() or await self._send(smtp, imap_login)
+            with closing(await self._submission.smtp.open(login, caller_address)) as smtp:
+                self.step = "ledger"
+                patience = self._mailbox.deadline.seconds_left - 3 * _SECONDS_TO_ANSWER
+                async with self._submission.ledger.entry(
+                    self._smtp_host, login.smtp_key, identity.content, identity.key, patience
+                ) as entry:
+                    receipt = await self._earlier(entry) or await self._send(smtp, entry, imap_login)
         except GatewayError as error:
+            error.step = error.step or self.step
             if self.committed:
                 self._submission.audit.finished(self._record, error)
             raise
@@ -158,53 +165,79 @@ class _Sending:
         """Log in to IMAP while SMTP logs in. Whatever needs the session meets a failure again when it asks for it."""
         request = self._request
         try:
-            if self._files_copy or self._lasting or request.original_uid:
+            if self._files_copy or self._identity.short_id or request.original_uid:
                 self._mailbox.ask_for_folders(await self._mailbox.imap())
         except GatewayError as error:
             return error
         return None
 
-    async def _earlier(self) -> Receipt | None:
-        if (receipt := await self._ledger.earlier()) or not self._lasting:
+    async def _earlier(self, entry: Entry) -> Receipt | None:
+        """The receipt of the same send before, from the ledger or else from the Sent folder."""
+        if (receipt := await entry.earlier()) or not self._identity.short_id:
             return receipt
+        self.step = "sent folder"
         try:
-            return await filing.sent_before(self._mailbox, self._message_id, self._author.senders)
+            return await sent_before(self._mailbox, self._author, self._request, self._identity)
         except GatewayError as error:
+            if error.cause is Cause.KEY_REUSED:
+                raise
             if not self._submission.sent_copy and not self._request.draft_uid:
                 return None
             message = f"This call sent nothing, as the Sent folder could not be checked for a repeat. {error.message}"
-            raise GatewayError(error.code, message, quoted=error.quoted, cause=error.cause) from None
+            raise error.reworded(message) from None
 
-    async def _send(self, smtp: Connection, imap_login: asyncio.Task[GatewayError | None]) -> Receipt:
+    async def _send(self, smtp: Connection, entry: Entry, imap_login: asyncio.Task[GatewayError | None]) -> Receipt:
+        self.step = "compose"
         planned = await plan(self._mailbox, self._author, self._request, self._record)
         content, message = await self._approved(planned)
+        self.step = "confirm"
         if self._ask and not await self._ask(await question(self._mailbox, planned, content)):
             raise GatewayError(Code.NOT_ALLOWED, "The person declined, so nothing was sent. Ask them what to change.")
+        self.step = "rates"
         await self._charge(imap_login)
-        await announce(smtp, message)
-
-        if self.abandoned:  # a library's own timeout can swallow a cancellation
-            raise asyncio.CancelledError
-        self.committed = True
-        try:
-            await self._ledger.begin()
-            await transmit(smtp, message, _DATA_SECONDS)
-        except GatewayError as error:
-            if error.code is not Code.SEND_OUTCOME_UNKNOWN:
-                await self._ledger.not_sent()
-            raise
+        if earlier := await self._hand_over(smtp, entry, message):
+            return earlier
         receipt = self.receipt = Receipt(
-            list(message.recipients), self._message_id, warnings=planned.warnings, derived=planned.derived
+            list(message.recipients), self._identity.message_id, warnings=planned.warnings, derived=planned.derived
         )
         smtp.close()
-        copy = with_bcc(message.data, planned.outgoing) if self._files_copy else None
-        await self._file(planned, content, copy, receipt)
+        await entry.sent(receipt)
+        await self._file(planned, content, message, receipt)
+        await entry.sent(receipt)
         return receipt
+
+    async def _hand_over(self, smtp: Connection, entry: Entry, message: Approved) -> Receipt | None:
+        """Give the server the message. If another call has sent it meanwhile, return that one's receipt instead."""
+        self.step = "smtp envelope"
+        await announce(smtp, message)
+        self.step = "audit"
+        await self._submission.audit.sending(self._record)
+        self.step = "smtp data"
+        await transmit(smtp, message)
+        self.step = "ledger"
+        try:
+            if earlier := await entry.begin():
+                return earlier
+            if self.abandoned:  # a library's own timeout can swallow a cancellation
+                raise asyncio.CancelledError
+            self.committed = True
+        finally:
+            if not self.committed:
+                await entry.not_sent()
+        try:
+            await commit(smtp, _VERDICT_SECONDS)
+        except GatewayError as error:
+            if error.code is not Code.SEND_OUTCOME_UNKNOWN:
+                self.refusal = error
+                await entry.not_sent()
+            raise
+        return None
 
     async def _approved(self, planned: Plan) -> tuple[Content, Approved]:
         outgoing = planned.outgoing
         user = self._author.user
-        self._record.recipients, self._record.message_id = [each.bare for each in outgoing.recipients], self._message_id
+        self._record.recipients = [each.bare for each in outgoing.recipients]
+        self._record.message_id = self._identity.message_id
         if planned.foreign_draft:
             raise GatewayError(
                 Code.NOT_ALLOWED,
@@ -213,7 +246,7 @@ class _Sending:
             )
         approval.check_send(outgoing, self._author.rights, user)  # before any attachment is downloaded
         content = await compose(self._mailbox, self._author, self._request, planned, self._files)
-        data = await asyncio.to_thread(assemble, outgoing, self._message_id, content)
+        data = await asyncio.to_thread(assemble, outgoing, self._identity.message_id, content)
         return content, approval.approve(outgoing, data, self._author.rights, user)
 
     async def _charge(self, imap_login: asyncio.Task[GatewayError | None]) -> None:
@@ -223,12 +256,19 @@ class _Sending:
             raise error
         await self._submission.rates.charge("sends", self._author.login.smtp_key, self._author.rights)
 
-    async def _file(self, planned: Plan, content: Content, copy: bytes | None, receipt: Receipt) -> None:
-        await self._ledger.sent(receipt)
+    async def _file(self, planned: Plan, content: Content, message: Approved, receipt: Receipt) -> None:
+        copy = with_bcc(message.data, planned.outgoing) if self._files_copy else None
         try:
             async with asyncio.timeout(_FILING_SECONDS):
                 await filing.after_sending(self._mailbox, self._request, planned, content, copy, receipt)
         except Exception as error:  # even a fault of our own must not make a sent mail look unsent
             log.warning("Filing a sent message was cut short", exc_info=error)
             receipt.warnings.append(_STILL_FILING)
-        await self._ledger.sent(receipt)
+        self._record.destination = receipt.sent_folder
+        if not self._files_copy:
+            self._record.sent_copy = "by_server" if self._submission.sent_copy else "off"
+        elif receipt.sent_folder:
+            self._record.sent_copy = "filed"
+        else:
+            self._record.sent_copy = "lost"
+            self._submission.metrics.sent_copy_lost()

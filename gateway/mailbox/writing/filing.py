@@ -1,5 +1,6 @@
 """What writing changes in the mailbox: the Sent copy, the mark on the original, and the draft that is done with."""
 
+import logging
 from collections.abc import Awaitable, Sequence
 from datetime import date, timedelta
 
@@ -21,6 +22,8 @@ from gateway.mailbox.writing.outgoing import Plan
 from gateway.mailbox.writing.request import Request
 from gateway.policy.ledger import Receipt
 
+log = logging.getLogger(__name__)
+
 _MAX_NAMESAKES = 20
 _MAX_CHECKED = 500  # of the newest
 _ID_FIELDS = ("Message-ID", "X-Microsoft-Original-Message-ID")  # Outlook.com moves ours to the second
@@ -38,6 +41,7 @@ async def after_sending(
         try:
             await step
         except GatewayError as error:
+            log.warning(warning, extra={"fields": {"outcome": error.code, **error.diagnosis}})
             receipt.warnings.append(f"{warning} ({error.code}). Do not send it again.")
 
     if copy is not None:
@@ -55,25 +59,8 @@ async def after_sending(
 async def find(mailbox: Mailbox, folder: Listed, message_id: str, *more: Argument) -> tuple[int, int] | None:
     """The UIDVALIDITY and UID of the newest message with this Message-ID. It leaves the folder open."""
     session = await mailbox.imap()
-    opened, uids = await visit(session, folder, lambda _: _with_message_id(session, message_id, *more))
-    return (opened.uidvalidity, uids[-1]) if uids else None
-
-
-async def sent_before(mailbox: Mailbox, message_id: str, senders: Sequence[Address]) -> Receipt | None:
-    """What the Sent folder knows of a send that the ledger has forgotten."""
-    session = await mailbox.imap()
-    folders = await mailbox.folders()
-    for folder in filter(None, (folders.roles.get("sent"), *map(folders.shared_sent, senders))):
-        if found := await find(mailbox, folder, message_id):
-            break
-    else:
-        return None
-    fields = ("To", "Cc", "Bcc")
-    rows = await fetch(session, [found[1]], peek(header_fields(*fields)))
-    headers = Headers(b"".join(row.section("HEADER.FIELDS") or b"" for row in rows.values()))
-    recipients = [address for field in fields for _, address in headers.people(field) if address]
-    warning = "Nothing was sent now: this is the earlier message, as the Sent folder has it. A new key sends again."
-    return Receipt(recipients, message_id, folder.name, [warning], duplicate=True)
+    opened, uids = await visit(session, folder, lambda _: with_message_id(session, [message_id], *more))
+    return (opened.uidvalidity, max(uids)) if uids else None
 
 
 async def trash(mailbox: Mailbox, draft: Message) -> None:
@@ -137,7 +124,7 @@ async def _mark_original(mailbox: Mailbox, request: Request, planned: Plan) -> N
     elif planned.outgoing.in_reply_to:  # a saved draft knows its original only by Message-ID
         session = await mailbox.imap()
         await open_folder(mailbox, request.folder, write=True)
-        uids = await _with_message_id(session, planned.outgoing.in_reply_to[0])
+        uids = list(await with_message_id(session, planned.outgoing.in_reply_to[:1]))
         await changes.store(session, uids[:_MAX_NAMESAKES], "+", ["\\Answered"])
 
 
@@ -145,22 +132,24 @@ async def _open_to_change(mailbox: Mailbox, source: Message) -> None:
     await open_folder(mailbox, source.folder.name, source.folder.uidvalidity, write=True)
 
 
-def _with_message_id(session: Session, message_id: str, *more: Argument) -> Pending[list[int]]:
-    """The UIDs, ascending, of the open folder's messages that have this Message-ID and meet `more` criteria.
+def with_message_id(session: Session, beginnings: Sequence[str], *more: Argument) -> Pending[dict[int, str]]:
+    """The open folder's messages whose Message-ID is, or begins with, one of these, and that meet `more` criteria.
 
-    Their headers decide. QQ matches everything, and Yahoo refuses to search headers.
+    It gives each one's Message-ID by ascending UID. Their headers decide: QQ matches everything, and Yahoo refuses to
+    search headers.
     """
     selection = session.selection
-    either = [part for name in _ID_FIELDS for part in ("HEADER", name, message_id.encode())]
-    answer = search(session, [*more, "OR", *either])
+    tests = [("HEADER", name, text.encode()) for name in _ID_FIELDS for text in beginnings]
+    answer = search(session, [*more, *["OR"] * (len(tests) - 1), *(part for test in tests for part in test)])
 
-    async def read() -> list[int]:
+    async def read() -> dict[int, str]:
         try:
             uids = await answer
         except SearchRefused:
             uids = await search(session, more, back_in=selection)
         rows = await fetch(session, uids[-_MAX_CHECKED:], peek(header_fields(*_ID_FIELDS), 0, 4096), back_in=selection)
         headers = {uid: Headers(row.section("HEADER.FIELDS") or b"") for uid, row in sorted(rows.items())}
-        return [uid for uid, own in headers.items() if any(message_id in own.message_ids(name) for name in _ID_FIELDS)]
+        ids = ((uid, each) for uid, own in headers.items() for name in _ID_FIELDS for each in own.message_ids(name))
+        return {uid: each for uid, each in ids if each.startswith(tuple(beginnings))}
 
     return Pending(read)
