@@ -3,7 +3,6 @@
 PDFium reads and draws the pages. A search lays out only the pages whose raw text holds every word.
 """
 
-import re
 from contextlib import closing
 from functools import partial
 
@@ -26,13 +25,12 @@ from gateway.content.documents.output import (
     Section,
     fold,
 )
-from gateway.content.documents.pdf_layout import RIGHT_TO_LEFT, lay_out
 from gateway.content.documents.pdf_annotations import Annotations
+from gateway.content.documents.pdf_layout import RIGHT_TO_LEFT, lay_out
 from gateway.content.documents.pdf_visibility import LAST_LATIN, STAMP_CHARACTERS, Canvas
-from gateway.content.documents.pdf_words import words_of
+from gateway.content.documents.pdf_words import LINE_END_HYPHEN, words_of
 
 _FIRST_CJK = "\u2e80"
-_GAPS = re.compile(r"[\s\-\x02\ufffe]+")  # PDFium writes a hyphen at a line's end as one of the last two
 _SCAN_LAYER = "(Scanned page. This is its invisible text layer, which may differ from the picture.)"
 
 
@@ -66,7 +64,8 @@ def read(file: File) -> Output:
 def _page(page: pdfium.PdfPage, searched: tuple[str, ...]) -> Output:
     if searched:
         canvas = Canvas(page) if max("".join(searched)) > LAST_LATIN else None
-        letters = _GAPS.sub("", page.get_textpage().get_text_range())
+        text = page.get_textpage().get_text_range()
+        letters = "".join(text.replace(LINE_END_HYPHEN, "").replace("-", "").split())
         if not _may_hold(letters, searched):
             if len(letters) < STAMP_CHARACTERS and (canvas or Canvas(page)).is_scan(len(letters)):
                 yield Scan(partial(_picture, page))
@@ -88,7 +87,7 @@ def _page(page: pdfium.PdfPage, searched: tuple[str, ...]) -> Output:
 
 
 def _may_hold(letters: str, words: tuple[str, ...]) -> bool:
-    """Whether a page with this raw text may show all the words. Right-to-left letters and CJK lines come in any order."""
+    """Whether a page with this raw text may show all the words. Right-to-left and CJK text may be out of order."""
     folded = fold(clean(letters))
     if RIGHT_TO_LEFT.search(folded) or max("".join(words)) >= _FIRST_CJK:
         return {letter for letter in "".join(words) if letter.isalnum()} <= set(folded)

@@ -98,7 +98,8 @@ class Canvas:
         if unmarked and self._fills:
             has_text = bool(_characters(sight.visible))
             sight.scan_layer = [word for word in placed if word in unmarked and self._is_layer(word, has_text)]
-        sight.hidden = _characters(words) - _characters(sight.visible) - _characters(sight.scan_layer)
+        if len(sight.visible) < len(words):
+            sight.hidden = _characters(words) - _characters(sight.visible) - _characters(sight.scan_layer)
         return sight
 
     def _is_legible(self, word: Word) -> bool:

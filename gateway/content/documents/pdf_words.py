@@ -3,6 +3,7 @@
 import ctypes
 import math
 import re
+import sys
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
@@ -13,16 +14,22 @@ import pypdfium2.raw as raw
 
 from gateway.content.documents.pdf_layout import RIGHT_TO_LEFT, Word
 
+LINE_END_HYPHEN = "\ufffe"
+"""How a hyphen at the end of a line stands in the text that PDFium gives in one call."""
+
 _WORD = re.compile(r"[^\s\0\x02]+\x02?|\x02")  # \x02 is a hyphen at a line's end, and no line end follows it
 _GLYPH = re.compile(r"[^\r\n\0]")
 _ANGLE_STEP = 15  # degrees: the lines of a crooked scan still count as level
 _EAST_ASIAN = re.compile("[\u3040-\u9fff\uac00-\ud7af]{2}")
 _SAMPLES = 40
+_LONGEST_LINE = 500
 
 
 class _Style(NamedTuple):
     size: float
     angle: int
+    y: float
+    """Of the baseline, where the command's first character stands."""
 
 
 def address_of(handle: Any) -> int:
@@ -34,7 +41,7 @@ def words_of(text_page: pdfium.PdfTextPage) -> list[Word]:
     """On a page with right-to-left text, each glyph is a word, since PDFium's order of them cannot be trusted."""
     characters = _Characters(text_page)
     text = characters.text
-    by_glyph = bool(RIGHT_TO_LEFT.search(text))
+    by_glyph = characters.has_right_to_left
     words: list[Word] = []
     for match in (_GLYPH if by_glyph else _WORD).finditer(text):
         for start, end, drawing in characters.runs(*match.span()):
@@ -48,25 +55,45 @@ def words_of(text_page: pdfium.PdfTextPage) -> list[Word]:
     return words
 
 
+def _text_by_index(text_page: pdfium.PdfTextPage) -> str:
+    """One character for each of PDFium's indexes. Its own text may leave some out, or join two."""
+    text, count = text_page.get_text_range(), text_page.count_chars()
+
+    def character(index: int) -> str:
+        code = raw.FPDFText_GetUnicode(text_page.raw, index)
+        return chr(code) if code <= sys.maxunicode else "\0"
+
+    if len(text) == count == len(text.encode("utf-16-le")) // 2:
+        return re.sub(LINE_END_HYPHEN, lambda hyphen: character(hyphen.start()), text)
+    return "".join(map(character, range(count)))
+
+
 class _Characters:
     def __init__(self, text_page: pdfium.PdfTextPage) -> None:
-        self._page = page = text_page.raw
+        self._page = text_page.raw
         self._box, self._x, self._y = raw.FS_RECTF(), ctypes.c_double(), ctypes.c_double()
         self._styles: dict[int, _Style] = {}
-        # The text that PDFium gives in one call leaves characters out, so its positions are not their indexes.
-        codes = (raw.FPDFText_GetUnicode(page, index) for index in range(text_page.count_chars()))
-        self.text = "".join([chr(code) if code < 0x110000 else "\0" for code in codes])
+        self.text = _text_by_index(text_page)
+        self.has_right_to_left = bool(RIGHT_TO_LEFT.search(self.text))
+        self._run = 0, 0, 0
         self._is_vertical = self._runs_downward()
 
     def runs(self, start: int, end: int) -> Iterator[tuple[int, int, int]]:
         """Splits a stretch where one drawing command ends and another begins."""
-        drawing = self._drawing(start)
-        if end - start > 1 and self._drawing(end - 1) != drawing:
-            for index in range(start + 1, end):
-                if (following := self._drawing(index)) != drawing:
-                    yield start, index, drawing
-                    start, drawing = index, following
-        yield start, end, drawing
+        while start < end:
+            first, last, drawing = self._run
+            if not first <= start < last:
+                self._run = first, last, drawing = self._run_from(start, end)
+            yield start, min(end, last), drawing
+            start = last
+
+    def _run_from(self, start: int, end: int) -> tuple[int, int, int]:
+        """The characters from `start` that one command draws: most often all up to the line's end, or to `end`."""
+        drawing, line_end = self._drawing(start), self.text.find("\r", start, start + _LONGEST_LINE)
+        for last in (end,) if self.has_right_to_left else (line_end, end):
+            if last > start and self._drawing(last - 1) == drawing:
+                return start, last, drawing
+        return start, next(index for index in range(start + 1, end) if self._drawing(index) != drawing), drawing
 
     def is_tracking(self, index: int) -> bool:
         """Whether a blank is only PDFium's guess at letters set wide, on a page that draws its true blanks."""
@@ -78,18 +105,19 @@ class _Characters:
         return 2 * sum(raw.FPDFText_IsGenerated(self._page, index) for index in blanks) < len(blanks)
 
     def word(self, start: int, end: int, drawing: int, *, spaced: bool | None) -> Word:
-        size, angle = self._styles.get(drawing) or self._styles.setdefault(drawing, self._style(start))
-        first = self._bounds(start)
-        last = self._bounds(end - 1) if end - start > 1 else first
-        box = min(first[0], last[0]), min(first[1], last[1]), max(first[2], last[2]), max(first[3], last[3])
+        size, angle, y = self._styles.get(drawing) or self._styles.setdefault(drawing, self._style(start))
+        box = first = last = self._bounds(start)
+        if end - start > 1:
+            last = self._bounds(end - 1)
+            box = min(first[0], last[0]), min(first[1], last[1]), max(first[2], last[2]), max(first[3], last[3])
         if size < 2:  # a Type 3 font has its true size in its glyphs
             size = max(size, min(first[3] - first[1], 2 * (first[2] - first[0])))
-        x, y = self._origin(start)
         if self._is_vertical and angle == 0 and not self.text[start:end].isascii():
             left, right, baseline, angle = -box[3], -box[1], (box[0] + box[2]) / 2, 270
         elif angle == 0:
             left, right, baseline = box[0], box[2], y
         else:
+            x, y = self._origin(start)
             cos, sin = math.cos(math.radians(angle)), math.sin(math.radians(angle))
             left, baseline = x * cos + y * sin, y * cos - x * sin
             right = max(last[0] * cos, last[2] * cos) + max(last[1] * sin, last[3] * sin)
@@ -114,7 +142,7 @@ class _Characters:
         size = raw.FPDFText_GetFontSize(self._page, index)
         angle = math.degrees(math.atan2(matrix.b * size, matrix.a * size)) if size else 0
         steps = round(angle / _ANGLE_STEP) if math.isfinite(angle) else 0
-        return _Style(abs(size) * math.hypot(matrix.c, matrix.d), steps * _ANGLE_STEP % 360)
+        return _Style(abs(size) * math.hypot(matrix.c, matrix.d), steps * _ANGLE_STEP % 360, self._origin(index)[1])
 
     def _runs_downward(self) -> bool:
         """Whether the page's Chinese, Japanese or Korean is written in columns."""
