@@ -88,8 +88,8 @@ async def run(call: Call, arguments: ReadAttachment) -> Result:
     if arguments.writes and call.settings.read_only:
         raise GatewayError(Code.NOT_ALLOWED, "This gateway is read-only (--read-only). Use format text or base64.")
     workspace = require_workspace(call.principal.workspace) if arguments.format == "save" else None
-    call.record.uids = [arguments.uid]
     message = await open_message(call.mailbox, arguments.folder, arguments.uid, arguments.uidvalidity)
+    call.record.touched(message.folder.name, [arguments.uid])
     part = await attachment_at(call.mailbox, message, arguments.index)
     attachment = describe_attachment(arguments.index, part)
     if arguments.format == "text":
@@ -100,7 +100,8 @@ async def run(call: Call, arguments: ReadAttachment) -> Result:
     file = await file_of(call.mailbox, message, part, arguments.member)
     described = _with_size(attachment, arguments.member, len(file.data))
     if workspace:
-        return Result(described | {"path": await workspace.save(file.name, file.data)})
+        call.record.destination = path = await workspace.save(file.name, file.data)
+        return Result(described | {"path": path})
     text, next_offset = _base64_page(file.data, arguments.offset, arguments.length)
     return Result(described | {"next_offset": next_offset}, [text])
 
@@ -145,7 +146,7 @@ async def _matches(
     )
 
 
-def _with_size(attachment: dict[str, Any], member: str, size: int) -> dict[str, Any]:
+def _with_size(attachment: dict[str, Any], member: str, size: int | None) -> dict[str, Any]:
     """Describes what was read, whose exact size is now known."""
     if member:
         return {"attachment": attachment, "member": {"name": member, "size": size}}

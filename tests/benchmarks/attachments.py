@@ -2,18 +2,19 @@
 
 import io
 import random
+import re
 import subprocess
 import sysconfig
 import tarfile
 import venv
+import zlib
 from pathlib import Path
 
 import pypdf
 
-from gateway.cli.demo.sample_files import pdf
 from tests.benchmarks.report import Report
 from tests.benchmarks.timing import measure
-from tests.reading.files import xlsx
+from tests.reading.files import pdf_stream, raw_pdf, xlsx
 from tests.servers.ports import LOOPBACK, free_port
 from tests.support.clients import HttpClient
 from tests.support.gateway import NO_RATES, Program
@@ -27,13 +28,14 @@ WORDS = "the tenant shall pay rent for roof repair within thirty days of each in
 def run(bench):
     report = Report()
     _one_place(bench, report)
-    _search(bench, report)
+    for kerned in (False, True):
+        _search(bench, report, kerned=kerned)
     return report
 
 
 def _one_place(bench, report):
     wire, user = bench.relay(bench.imap.tls), bench.user()
-    uid = user.append(message(attachments=[("contract.pdf", _pdf(100, 45)), ("orders.xlsx", _sheet(50_000))]))
+    uid = user.append(message(attachments=[("contract.pdf", _pdf(100)), ("orders.xlsx", _sheet(50_000))]))
     routed = user.via(imap=wire)
     client = bench.gateway(routed).client(routed)
     for job, arguments, expected in [
@@ -51,13 +53,14 @@ def _one_place(bench, report):
         report.at_most(job, timing.characters, 4000, "characters")
 
 
-def _search(bench, report):
+def _search(bench, report, *, kerned):
     """The phrase is on the last page of the oldest PDF, so every page has to be looked at."""
     count = 20 if bench.quick else 200
+    files = f"{count} {'kerned' if kerned else 'plain'} PDFs of 10 pages"
     wire, user = bench.relay(bench.imap.tls), bench.user()
-    target = user.append(message(attachments=[("report.pdf", _pdf(10, 10, last_line=f"See the {PHRASE}."))]))
+    target = user.append(message(attachments=[("report.pdf", _pdf(10, last_line=f"See the {PHRASE}.", kerned=kerned))]))
     for number in range(1, count):
-        user.append(message(attachments=[(f"report-{number}.pdf", _pdf(10, 10, seed=number))]))
+        user.append(message(attachments=[(f"report-{number}.pdf", _pdf(10, seed=number, kerned=kerned))]))
     routed = user.via(imap=wire)
     clients = {"Now": bench.gateway(routed).client(routed), "1.0.0": _released(bench, routed)}
 
@@ -71,11 +74,12 @@ def _search(bench, report):
             report.add("search", row, name, timing)
             yield timing.ms
 
-    now, before = search(f"A phrase inside {count} PDFs of 10 pages")
-    user.append(message(attachments=[("orders.xlsx", _sheet(5000 if bench.quick else 50_000))]))
-    with_sheet, _ = search("The same, with a 50,000-row sheet in range")
-    report.at_least(f"A phrase inside {count} PDFs, against 1.0.0", before / now, 3, "times as fast")
-    report.at_most("The same search with a 50,000-row sheet in range", with_sheet - now, 1000, "ms more")
+    now, before = search(f"A phrase inside {files}")
+    report.at_least(f"A phrase inside {files}, against 1.0.0", before / now, 3, "times as fast")
+    if not kerned:
+        user.append(message(attachments=[("orders.xlsx", _sheet(5000 if bench.quick else 50_000))]))
+        with_sheet, _ = search("The same, with a 50,000-row sheet in range")
+        report.at_most("The same search with a 50,000-row sheet in range", with_sheet - now, 1000, "ms more")
 
 
 def _released(bench, user):
@@ -95,14 +99,23 @@ def _released(bench, user):
     return HttpClient(port, user.login_headers)
 
 
-def _pdf(pages, lines, seed=0, last_line=""):
+def _pdf(page_count, *, seed=0, last_line="", kerned=False):
+    """Pages of 45 lines. Report generators draw a line as one string; word processors and TeX kern it, in pieces."""
     words = random.Random(seed)
-    content = [
-        [f"Section {page}", *(" ".join(words.choices(WORDS, k=12)) for _ in range(lines - 1))]
-        for page in range(1, pages + 1)
+    kids = b" ".join(b"%d 0 R" % (4 + 2 * index) for index in range(page_count))
+    objects = [
+        b"<</Type/Catalog/Pages 2 0 R>>",
+        b"<</Type/Pages/Count %d/Kids[%s]/MediaBox[0 0 595 842]/Resources<</Font<</F 3 0 R>>>>>>" % (page_count, kids),
+        b"<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>",
     ]
-    content[-1].append(last_line)
-    return pdf(*content)
+    for page in range(1, page_count + 1):
+        lines = [f"Section {page}", *(" ".join(words.choices(WORDS, k=12)) for _ in range(43))]
+        lines.append(last_line if page == page_count else "")
+        pieces = (re.findall(".{1,4}", line) if kerned else [line] for line in lines)
+        content = "BT /F 11 Tf 16 TL 60 790 Td " + "".join(f"[({')-6('.join(each)})]TJ T* " for each in pieces) + "ET"
+        objects.append(b"<</Type/Page/Parent 2 0 R/Contents %d 0 R>>" % (len(objects) + 2))
+        objects.append(pdf_stream(zlib.compress(content.encode()), b"/Filter/FlateDecode"))
+    return raw_pdf(*objects)
 
 
 def _sheet(rows):

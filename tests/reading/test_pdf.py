@@ -214,6 +214,17 @@ def test_a_scan_with_a_stamp_is_a_picture_and_a_gap_in_a_search_and_a_blank_page
         assert find(File(data), phrase).gaps == ["Scanned pages were not searched: 2. Pass them as pages to see them."]
 
 
+def test_a_page_of_text_with_a_large_picture_is_shown_when_asked_for():
+    data = document("q 612 0 0 400 0 0 cm /Scan Do Q " + text("The receipt for the repair is below. " * 4, 9, size=8))
+    assert not read(data).pictures and "pass its number as pages" in read(data).notes[0]
+    assert len(read(data, pages=range(1, 2)).pictures) == 1
+
+
+def test_glyphs_that_stand_for_no_letter_are_a_gap():
+    data = document(glyphs("Total due " * 5)).replace(b"/ToUnicode", b"/NoUnicode")
+    assert "garbled" in read(data).notes[0] and not find(File(data), "amount").complete
+
+
 def test_only_the_pages_that_are_needed_are_laid_out(monkeypatch):
     laid_out, words_of = [], pdf.words_of
     monkeypatch.setattr(pdf, "words_of", lambda text_page: laid_out.append(1) or words_of(text_page))

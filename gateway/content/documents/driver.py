@@ -95,11 +95,16 @@ def member_of(file: File, path: str) -> File | Refusal:
 
 
 def member_to_keep(file: File, path: str) -> File | Refusal:
-    """`member_of`, for a caller that wants the bytes. A reader's own subclass of `File` has none to give."""
+    """`member_of`, for a caller that wants the bytes."""
     member = member_of(file, path)
-    if isinstance(member, File) and type(member) is not File:
+    if isinstance(member, File) and not has_own_bytes(member):
         return Refusal("That member is not stored as a file of its own, so it can only be read as text.")
     return member
+
+
+def has_own_bytes(file: File) -> bool:
+    """False for a reader's own subclass of `File`, which points into the file around it."""
+    return type(file) is File
 
 
 class _Unpacker:

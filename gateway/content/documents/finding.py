@@ -16,6 +16,7 @@ _SNIPPET_CONTEXT, _LONGEST_SNIPPET = 70, 400
 _NEAR = 1500  # characters
 _PASSAGE = 200_000  # characters that are searched at a time
 _MAX_NAMED_SCANS = 20
+_NO_SECTION = Section("")
 _LONGEST_WHERE = 400
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1100-\u11ff\u2e80-\ud7af\uf900-\ufaff\U00020000-\U0003ffff]")  # Thai, CJK
 
@@ -52,8 +53,8 @@ def find_words(file: File, text: str, listed: range, member: str, wanted: Wanted
         return opened
     quoted = re.fullmatch(r'\s*["“„](.*\S.*)["”“]\s*', text)
     search = _Search(quoted[1] if quoted else text, listed, apart=not quoted)
-    # A reader that rules the words out says nothing of its pages or sheets, and a selection needs those.
-    wanted = replace(wanted, extent=True) if wanted.is_part else Wanted(words=search.words)
+    # A reader of sheets that rules the words out does not name its sheets, and a selection needs those.
+    wanted = replace(wanted, extent=True) if wanted.sheet or wanted.rows else replace(wanted, words=search.words)
     selection = Selection(walk(replace(opened, wanted=wanted)), wanted)
     findings = search.run(selection)
     return selection.refusal or findings
@@ -168,9 +169,6 @@ class _Search:
             if all(word.search(folded, first, last) for word in self._each[1:]):
                 yield match
             end = last if in_rows else match.end()
-
-
-_NO_SECTION = Section("")
 
 
 def _pattern(word: str) -> str:

@@ -123,7 +123,7 @@ class Scan:
 
     render: Callable[[], Picture]
     has_text: bool = False
-    """Whether the page's text is known all the same, from the layer that a scanner adds."""
+    """Whether the page has text as well, such as the layer that a scanner adds. Then it is shown only if asked for."""
 
 
 @dataclass(frozen=True)

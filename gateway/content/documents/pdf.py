@@ -28,9 +28,10 @@ from gateway.content.documents.output import (
 from gateway.content.documents.pdf_annotations import Annotations
 from gateway.content.documents.pdf_layout import RIGHT_TO_LEFT, lay_out
 from gateway.content.documents.pdf_visibility import LAST_LATIN, STAMP_CHARACTERS, Canvas
-from gateway.content.documents.pdf_words import LINE_END_HYPHEN, words_of
+from gateway.content.documents.pdf_words import LINE_END_HYPHEN, is_garbled, words_of
 
 _FIRST_CJK = "\u2e80"
+_GARBLED = Note("Some fonts do not say which letters they draw, so their text may be garbled.")
 _SCAN_LAYER = "(Scanned page. This is its invisible text layer, which may differ from the picture.)"
 
 
@@ -61,23 +62,34 @@ def read(file: File) -> Output:
                 yield Member(name, len(data), partial(File, data, name), inline=False, about="attached to this PDF")
 
 
+def warm_up() -> None:
+    """Has PDFium list the machine's fonts, which it does when a document first names one."""
+    with closing(pdfium.PdfDocument.new()) as document:
+        raw.FPDFFont_Close(raw.FPDFText_LoadStandardFont(document, b"Helvetica"))
+
+
 def _page(page: pdfium.PdfPage, searched: tuple[str, ...]) -> Output:
     if searched:
         canvas = Canvas(page) if max("".join(searched)) > LAST_LATIN else None
-        text = page.get_textpage().get_text_range()
-        letters = "".join(text.replace(LINE_END_HYPHEN, "").replace("-", "").split())
+        text_page = page.get_textpage()
+        letters = "".join(text_page.get_text_range().replace(LINE_END_HYPHEN, "").replace("-", "").split())
         if not _may_hold(letters, searched):
             if len(letters) < STAMP_CHARACTERS and (canvas or Canvas(page)).is_scan(len(letters)):
                 yield Scan(partial(_picture, page))
+            elif is_garbled(text_page):
+                yield _GARBLED
             return
     canvas = Canvas(page)
-    sight = canvas.sort(words_of(page.get_textpage()))
+    text_page = page.get_textpage()
+    sight = canvas.sort(words_of(text_page))
     if sight.hidden:
         yield Hidden(sight.hidden)
-    if sight.scan_layer:
-        yield Scan(partial(_picture, page), has_text=True)
-    elif canvas.is_scan(sum(len(word.text) for word in sight.visible)):
+    if garbled := is_garbled(text_page):
+        yield _GARBLED
+    if not sight.scan_layer and canvas.is_scan(sum([len(word.text) for word in sight.visible])):
         yield Scan(partial(_picture, page))
+    elif sight.scan_layer or garbled or canvas.has_large_picture:
+        yield Scan(partial(_picture, page), has_text=True)
     for words in filter(None, (sight.visible, sight.scan_layer)):
         if words is sight.scan_layer and not searched:
             yield _SCAN_LAYER

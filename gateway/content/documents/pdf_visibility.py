@@ -23,13 +23,13 @@ from gateway.content.documents.pdf_layout import Box, Word
 from gateway.content.documents.pdf_words import address_of
 
 STAMP_CHARACTERS = 100
-"""A page that is one large picture is a scan if it has no more text than this, as a stamp or a page number has."""
+"""A page with a large picture is a scan if it has no more text than this, as a stamp or a page number has."""
 
 _TINY = 2.01  # points
 _NARROW = 0.3  # points for a character
 _FAINT = 24  # of 255: a smaller difference in every channel is not seen
 _PIXELS = 1200  # on the longer side, when drawing to compare
-_SCAN_SHARE = 0.5
+_LARGE_PICTURE, _WHOLE_PAGE = 0.25, 0.5  # shares of the page
 LAST_LATIN = "\u024f"
 _MAX_FORM_DEPTH = 40
 _MAX_GEOMETRY = 200_000  # pairs of a text and a shape to compare
@@ -83,12 +83,13 @@ class Canvas:
                 self._has_lines = True
         self._pictures = [drawing.box for drawing in self._fills if drawing.kind == raw.FPDF_PAGEOBJ_IMAGE]
         covered = sum(_area(_common(box, self._paper)) for box in self._pictures)
-        self._is_mostly_picture = covered >= _SCAN_SHARE * _area(self._paper)
+        self.has_large_picture = covered > _LARGE_PICTURE * _area(self._paper)
+        self._is_mostly_picture = covered > _WHOLE_PAGE * _area(self._paper)
 
     def is_scan(self, characters: int) -> bool:
         """Whether the page has to be seen to be read, given how much text it shows."""
         if characters:
-            return characters < STAMP_CHARACTERS and self._is_mostly_picture
+            return characters < STAMP_CHARACTERS and self.has_large_picture
         return bool(self._fills) or self._has_lines
 
     def sort(self, words: list[Word]) -> Sight:

@@ -55,6 +55,13 @@ def words_of(text_page: pdfium.PdfTextPage) -> list[Word]:
     return words
 
 
+def is_garbled(text_page: pdfium.PdfTextPage) -> bool:
+    """Whether most of a sample of the page's glyphs stand for no known letter."""
+    count = text_page.count_chars()
+    sample = range(0, count, count // 7 + 1)
+    return 2 * sum(raw.FPDFText_HasUnicodeMapError(text_page.raw, index) == 1 for index in sample) > len(sample)
+
+
 def _text_by_index(text_page: pdfium.PdfTextPage) -> str:
     """One character for each of PDFium's indexes. Its own text may leave some out, or join two."""
     text, count = text_page.get_text_range(), text_page.count_chars()

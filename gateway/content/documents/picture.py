@@ -7,7 +7,7 @@ import pi_heif
 from PIL import Image, ImageOps
 
 from gateway.content.documents.output import Extent, File, Note, Output, Picture, Scan, Section
-from gateway.content.limits import TooLarge
+from gateway.content.limits import TooLarge, note_progress
 
 LONGEST_SIDE = 1568
 _MAX_BYTES = 700_000
@@ -17,6 +17,10 @@ _ORIENTATION = 0x0112
 
 pi_heif.register_heif_opener(decode_threads=0, thumbnails=False, depth_images=False, aux_images=False)
 Image.MAX_IMAGE_PIXELS = None  # judged in `_load`, once a JPEG has been set to decode at a smaller scale
+
+
+def warm_up() -> None:
+    Image.init()
 
 
 def read(file: File) -> Output:
@@ -57,13 +61,15 @@ def _load(image: Image.Image) -> None:
     if image.width * image.height > _MAX_PIXELS:
         raise TooLarge(f"the picture has more than {_MAX_PIXELS // 1_000_000} million pixels")
     image.load()
+    note_progress()
 
 
 def as_jpeg(image: Image.Image) -> Picture:
     """The picture upright, on white, and small enough."""
     mode = "RGBA" if image.has_transparency_data else "RGB"
-    smaller = image.convert(mode)
-    smaller.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+    scale = min(LONGEST_SIDE / max(image.size), 1)
+    size = max(round(image.width * scale), 1), max(round(image.height * scale), 1)
+    smaller = (image if image.mode == mode else image.convert(mode)).resize(size, reducing_gap=2)
     upright = ImageOps.exif_transpose(smaller)
     flat = Image.new("RGB", upright.size, "white")
     flat.paste(upright, mask=upright if mode == "RGBA" else None)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from gateway.content.clean import clean
-from gateway.content.documents.driver import Piece, Refusal, member_of, walk
+from gateway.content.documents.driver import Piece, Refusal, has_own_bytes, member_of, walk
 from gateway.content.documents.finding import Findings as Findings
 from gateway.content.documents.finding import find as find
 from gateway.content.documents.output import Extent, File, Hidden, Note, Picture, Row, Scan, Section, Wanted
@@ -11,11 +11,12 @@ from gateway.content.documents.selection import Selection
 from gateway.content.warnings import hidden_text_warning
 
 _MAX_SCANS = 3
+_ALL = Wanted()
 
 
 @dataclass
 class Excerpt:
-    size: int
+    size: int | None
     """Of the whole file, in bytes."""
     text: str = ""
     has_text: bool = False
@@ -25,14 +26,15 @@ class Excerpt:
     pictures: list[Picture] = field(default_factory=list)
 
 
-def excerpt(file: File, offset: int, length: int, member: str = "", wanted: Wanted = Wanted()) -> Excerpt | Refusal:  # noqa: B008
+def excerpt(file: File, offset: int, length: int, member: str = "", wanted: Wanted = _ALL) -> Excerpt | Refusal:
     """Characters `offset` to `offset + length` of the wanted text. It ends early after a few scanned pages."""
     opened = member_of(file, member)
     if isinstance(opened, Refusal):
         return opened
     wanted = replace(wanted, extent=offset == 0)
     selection = Selection(walk(replace(opened, wanted=wanted)), wanted)
-    window = _Window(Excerpt(len(opened.data)), offset, offset + length, wanted)
+    size = len(opened.data) if has_own_bytes(opened) else None
+    window = _Window(Excerpt(size), offset, offset + length, wanted)
     for _, piece in selection:
         window.add(piece)
         if window.result.next_offset is not None:
@@ -104,7 +106,7 @@ class _Window:
         elif not self._start < self._section_end <= self._end:
             return
         elif scan.has_text and self._wanted.pages is None:
-            self._note("To see a scanned page itself, pass its number as pages.")
+            self._note("Some pages hold more than their text: to see one as a picture, pass its number as pages.")
         elif len(self._scanned) == _MAX_SCANS:
             self._end = self._section_start
         else:
