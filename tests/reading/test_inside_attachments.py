@@ -159,6 +159,13 @@ def test_a_heic_photo_comes_upright_as_a_jpeg(attach):
     assert image.getpixel((32, 20))[0] > 200 and image.getpixel((32, 100))[2] > 200
 
 
+def test_a_photo_that_is_scaled_down_is_turned_upright_too(attach):
+    exif, file = Image.Exif(), io.BytesIO()
+    exif[0x0112] = 6
+    Image.new("RGB", (3136, 1000)).save(file, "JPEG", exif=exif)
+    assert Image.open(io.BytesIO(attach("a.jpg", file.getvalue())().images[0].data)).size == (500, 1568)
+
+
 def test_hostile_heic_files(attach):
     size = HEIC.index(b"ispe") + 8
     huge = attach("a.heic", HEIC[:size] + struct.pack(">II", 30_000, 30_000) + HEIC[size + 8 :])()
