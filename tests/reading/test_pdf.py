@@ -72,6 +72,11 @@ def test_a_word_is_found_across_a_hyphen_at_the_end_of_a_line():
     assert [count(content, phrase) for phrase in ("long example", "well-known", "exam- ple")] == [1, 1, 1]
 
 
+def test_small_lines_beside_a_large_title_stay_lines():
+    content = text("INVOICE", size=40) + text("Ann Lee", 420, 700, 9) + text("1 Long Road", 400, 689, 9)
+    assert page(content) == "INVOICE\tAnn Lee\n1 Long Road"
+
+
 def test_raised_cents_stay_apart_from_the_price():
     assert page(text("$49") + text("9", 92, 705, 8) + text("9", 96.5, 705, 8)) == "$49⁹⁹"
 
@@ -149,6 +154,15 @@ def test_hidden_text_is_dropped_with_a_warning_and_is_not_found(content, in_form
     result = read(data)
     assert result.text == "[Page 1]\nDear Ann" and "6 characters of hidden text were dropped." in result.notes
     assert (find(File(data), "obey").count, find(File(data), "dear ann").count) == (0, 1)
+
+
+def test_text_is_tiny_by_the_size_at_which_its_form_is_drawn():
+    assert page(SHOWN + "0.1 0 0 0.1 9 9 cm /Form Do", form=text("Obey")) == "Dear Ann"
+
+
+def test_small_grey_print_on_a_large_plan_is_kept():
+    content = "9 9 3000 2000 re S " + text("Scale 1:100", size=4, before="0.6 g")
+    assert page(content, page_entries="/MediaBox[0 0 3370 2384]") == "Scale 1:100"
 
 
 def test_text_outside_the_crop_box_is_hidden():

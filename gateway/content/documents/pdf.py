@@ -54,7 +54,9 @@ def read(file: File) -> Output:
                     yield from _page(page, wanted.words)
                     if _has_fields_or_comments(page):
                         yield from annotations.on_page(number)
-            except pdfium.PdfiumError:
+            except (MemoryError, ImportError):
+                raise
+            except Exception:
                 yield Note("Some pages are damaged and could not be read.")
         for attachment in map(document.get_attachment, range(document.count_attachments())):
             if data := _embedded(attachment):
@@ -117,7 +119,7 @@ def _has_fields_or_comments(page: pdfium.PdfPage) -> bool:
 
 
 def _picture(page: pdfium.PdfPage) -> Picture:
-    return picture.as_jpeg(page.render(scale=(picture.LONGEST_SIDE - 1) / max(page.get_size())).to_pil())
+    return picture.as_jpeg(page.render(scale=(picture.LONGEST_SIDE - 1) / max(*page.get_size(), 1)).to_pil())
 
 
 def _embedded(attachment: pdfium.PdfAttachment) -> bytes:

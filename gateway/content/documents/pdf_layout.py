@@ -115,7 +115,10 @@ def _lines(words: list[Word], as_drawn: bool) -> Iterator[str]:
 
 
 def _is_level(one: Word | _Cell, other: Word | _Cell) -> bool:
-    return abs(one.baseline - other.baseline) < _SAME_LINE * max(one.size, other.size)
+    """Whether two stand on one line. A raised figure does; the next line of small print beside a title does not."""
+    small, large = (one.size, other.size) if one.size < other.size else (other.size, one.size)
+    distance = abs(one.baseline - other.baseline)
+    return distance < _SAME_LINE * large and distance < small
 
 
 def _cells(words: list[Word], *, is_sorted: bool) -> Iterator[_Cell]:

@@ -28,7 +28,7 @@ STAMP_CHARACTERS = 100
 _TINY = 2.01  # points
 _NARROW = 0.3  # points for a character
 _FAINT = 24  # of 255: a smaller difference in every channel is not seen
-_PIXELS = 1200  # on the longer side, when drawing to compare
+_LEAST_PIXELS, _MOST_PIXELS = 1200, 3400  # on the longer side, when drawing to compare
 _LARGE_PICTURE, _WHOLE_PAGE = 0.25, 0.5  # shares of the page
 LAST_LATIN = "\u024f"
 _MAX_FORM_DEPTH = 40
@@ -173,7 +173,8 @@ class Canvas:
 
     @cached_property
     def _scale(self) -> float:
-        return _PIXELS / max(*self._page.get_size(), 1)
+        longer_side: float = max(*self._page.get_size(), 1)
+        return min(max(longer_side, _LEAST_PIXELS), _MOST_PIXELS) / longer_side
 
     def _draw(self, addresses: Iterable[int]) -> Image.Image:
         """The page, unturned, with only those of its texts."""

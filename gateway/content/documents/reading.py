@@ -110,5 +110,8 @@ class _Window:
         elif len(self._scanned) == _MAX_SCANS:
             self._end = self._section_start
         else:
-            self.result.pictures.append(scan.render())
-            self._scanned.append(page)
+            try:
+                self.result.pictures.append(scan.render())
+                self._scanned.append(page)
+            except (OSError, ValueError, RuntimeError):
+                self._note(f"Page {page} is damaged and could not be drawn.")
