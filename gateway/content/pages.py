@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from gateway.content.quotes import QuoteRemover
 
+LONGEST_HISTORY = 100_000
+"""So much of a reply is read, to see whether all past its first page is quoted."""
+
 
 class Page(NamedTuple):
     text: str
@@ -18,20 +21,27 @@ def pages(texts: Sequence[str], offset: int, most: int, room: int) -> list[Page]
 
 
 def conversation_pages(texts: Sequence[str], most: int, room: int) -> list[Page]:
-    """The same from the start of each text, without the quotes that repeat what an earlier page shows.
+    """The same from the start of each text, without the quotes and footers that repeat what an earlier page shows.
 
-    A `next_offset` counts the removed quotes too, so it is right for reading that message alone.
+    A `next_offset` counts what was removed too, so it is right for reading that message alone.
     """
-    trial = QuoteRemover()
-    shares = fair_shares([len(trial.remember(trial.strip(text[:most]))) for text in texts], room)
-    quotes, result = QuoteRemover(), []
+    found = _without_repeats(texts, most, [most] * len(texts))
+    needs = [len(page.text) for page in found]
+    return found if sum(needs) <= room else _without_repeats(texts, most, fair_shares(needs, room))
+
+
+def _without_repeats(texts: Sequence[str], most: int, shares: Sequence[int]) -> list[Page]:
+    quotes, found = QuoteRemover(), []
     for text, share in zip(texts, shares, strict=True):
         page = _page(text, 0, most)
         if len(shown := quotes.strip(page.text)) > share:
             page = _page(text, 0, share)
             shown = quotes.strip(page.text)
-        result.append(Page(quotes.remember(shown), page.next_offset))
-    return result
+        elif page.next_offset and len(text) < LONGEST_HISTORY and len(whole := quotes.strip(text)) <= len(shown):
+            page, shown = Page(text, None), whole  # all the rest is repeated too
+        quotes.remember(page.text)
+        found.append(Page(shown, page.next_offset))
+    return found
 
 
 def fair_shares(needs: Sequence[int], room: int) -> list[int]:

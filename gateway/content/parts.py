@@ -99,6 +99,12 @@ def body_parts(root: Part, *, html: bool = False) -> list[Part]:
     return [first] if first and first.content_type in _BODY_TYPES and first.disposition != "attachment" else []
 
 
+def body_forms(root: Part) -> tuple[list[Part], list[Part]]:
+    """The body's parts with plain text preferred, and with HTML preferred. The second is empty if they are the same."""
+    plain, html = body_parts(root), body_parts(root, html=True)
+    return plain, [] if html == plain else html
+
+
 def attachments(root: Part) -> list[Part]:
     """Every part that has a file name or is not body text. An attachment's index is its place in this list."""
     return [part for part in leaves(root) if not _is_body_text(part) and part.content_type not in _OTHER_RENDERINGS]

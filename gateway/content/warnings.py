@@ -1,13 +1,19 @@
-"""Signs in the headers that a message is not what it seems. A warning never repeats what the sender wrote."""
+"""Signs that a message is not what it seems. A warning never repeats what the sender wrote."""
 
 import re
 import unicodedata
 
+from gateway.content.body import Body, Remark
 from gateway.content.headers import Headers
 
 _ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]++@[\w-]++(?:\.[\w-]++)++")
 _COMMENT_OR_STRING = re.compile(r'\([^()]*+\)|"[^"]*+"')
 _DMARC_FAILED = re.compile(r"(?:^|;)\s*+dmarc\s*+=\s*+fail\b", re.IGNORECASE)
+_REMARKS = {
+    Remark.FORMS_DISAGREE: "The plain text and the HTML disagree. This is the HTML, which is what a person sees.",
+    Remark.ONLY_PLAIN_HAS_TEXT: "The HTML shows no text. This is the plain text, which a person may never see.",
+    Remark.STYLES_UNCHECKED: "The HTML has too many style rules to check: some of this text may be hidden.",
+}
 
 
 def header_warnings(headers: Headers) -> list[str]:
@@ -24,6 +30,10 @@ def header_warnings(headers: Headers) -> list[str]:
     if _DMARC_FAILED.search(_COMMENT_OR_STRING.sub("", results)):
         warnings.append("DMARC failed: the From address may be forged.")
     return warnings
+
+
+def remark_warnings(body: Body) -> list[str]:
+    return [_REMARKS[remark] for remark in body.remarks if remark in _REMARKS]
 
 
 def hidden_text_warning(characters: int) -> str:

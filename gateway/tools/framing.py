@@ -41,6 +41,8 @@ class Result:
     data: dict[str, Any]
     texts: Sequence[str] = ()
     pictures: Sequence[Picture] = ()
+    labels: Sequence[str] = ()
+    """What each text is. A label stands outside its frame, so it must hold nothing that others wrote."""
 
 
 def to_json(value: Any) -> str:
@@ -59,7 +61,10 @@ def fitting(rows: Sequence[Any]) -> int:
 def render(result: Result) -> CallToolResult:
     nonce = secrets.token_hex(8)
     frames = [_frame(_COMPUTED, "Computed", nonce, to_json(result.data))]
-    frames += [_frame(_PRIVATE, "PrivateCommunication", nonce, clean(text)) for text in result.texts]
+    for number, text in enumerate(result.texts):
+        heading = [_PRIVATE] if number == 0 else []  # once is enough for all that follow
+        heading += result.labels[number : number + 1]
+        frames.append(_frame(" ".join(heading), "PrivateCommunication", nonce, clean(text)))
     blocks: list[ContentBlock] = [TextContent(text=frame) for frame in frames]
     blocks += [ImageContent(data=base64.b64encode(p.data).decode(), mime_type=p.content_type) for p in result.pictures]
     return CallToolResult(content=blocks)
@@ -73,8 +78,8 @@ def render_error(error: GatewayError) -> CallToolResult:
     return CallToolResult(content=[TextContent(text=text)], is_error=True)
 
 
-def _frame(sentence: str, kind: str, nonce: str, content: str) -> str:
-    return f"{sentence}\n-----BEGIN {kind} {nonce}-----\n{content}\n-----END {kind} {nonce}-----"
+def _frame(heading: str, kind: str, nonce: str, content: str) -> str:
+    return f"{heading}\n-----BEGIN {kind} {nonce}-----\n{content}\n-----END {kind} {nonce}-----"
 
 
 def _tidy(value: Any) -> Any:

@@ -125,7 +125,7 @@ async def _rows(call: Call, page: SearchPage, preview: int) -> list[dict[str, An
     if preview:
         texts = await previews(call.mailbox, [hit.message for hit in page.hits], preview)
         for row, hit, text in zip(rows, page.hits, texts, strict=True):
-            row |= await paced(hit.headers.size, triage, hit, text, call.login)
+            row |= await paced(hit.headers.size, triage, hit, text or "", call.login)
     return rows
 
 

@@ -5,10 +5,12 @@ Any other function of `content` is a job as it stands: see `Parser.run`.
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any, TypeVar
 
 from gateway.address import Address
-from gateway.content.body import Body, Form, part_text
+from gateway.content import uuencode
+from gateway.content.body import Body, Form, Parts, message_body, part_source
 from gateway.content.charset import decode
 from gateway.content.clean import clean
 from gateway.content.compose.order import Content, Order, Rsvp
@@ -42,10 +44,16 @@ def on_file(function: Callable[..., T], part: Part, data: bytes, /, *args: objec
 
 
 @stateless
-def body(part: Part, data: bytes, form: Form, limit: int) -> Body:
-    """A body part's first `limit` characters."""
-    whole = part_text(part, data, form)
+def body(plain: Parts, html: Parts, form: Form, limit: int) -> Body:
+    """The first `limit` characters of a message's body."""
+    whole = message_body(plain, html, form)
     return replace(whole, text=whole.text[:limit])
+
+
+@stateless
+def uuencoded(parts: Parts) -> list[File]:
+    found = (file for part, data in parts for file in uuencode.files_in(part_source(part, data)))
+    return [File(file.data, file.name, "application/octet-stream") for file in islice(found, MAX_PARTS)]
 
 
 @stateless

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Concatenate, ParamSpec, TypeVar, TypeVarTuple
 
-from gateway.content.body import Body, Form
+from gateway.content.body import Body, Form, Parts
 from gateway.content.compose.order import Content, Order
 from gateway.content.documents import finding
 from gateway.content.documents.output import File
@@ -25,7 +25,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
 
-_QUICK_TEXT_BYTES = 64 * 1024
+_QUICK_TEXT_BYTES = 32 * 1024
 _QUICK_CONVERSATION = 16_000
 _QUICK_BYTES = 256 * 1024
 _QUICK_NOTE = 4000
@@ -74,22 +74,22 @@ class Parser:
         batch = [Job(function, partial(jobs.on_file, function, part, data, *args)) for part, data in parts]
         return await self.workers.run_each(self.owner, batch, deadline)
 
-    async def bodies(self, parts: list[tuple[Part, bytes]], form: Form, limit: int) -> list[Body]:
-        """The first `limit` characters of each body part. One that fails is empty and cut."""
+    async def bodies(self, forms: list[tuple[Parts, Parts]], form: Form, limit: int) -> list[Body]:
+        """The first `limit` characters of each body, from its plain and HTML forms. One that fails is empty and cut."""
         done: dict[int, Body | GatewayError] = {}
-        for index, (part, data) in enumerate(parts):
-            if not data or (not part.is_html and len(data) <= _QUICK_TEXT_BYTES):
-                done[index] = jobs.body(part, data, form, limit) if data else Body("")
+        for index, (plain, html) in enumerate(forms):
+            if not html and _is_short_text(plain):
+                done[index] = jobs.body(plain, html, form, limit)
                 await pace()
-        rest = {index: (part, data, form, limit) for index, (part, data) in enumerate(parts) if index not in done}
+        rest = {index: (plain, html, form, limit) for index, (plain, html) in enumerate(forms) if index not in done}
         done.update(zip(rest, await self.run_each(jobs.body, rest.values()), strict=True))
-        outcomes = (done[index] for index in range(len(parts)))
-        return [Body("", cut=True) if isinstance(outcome, GatewayError) else outcome for outcome in outcomes]
+        outcomes = (done[index] for index in range(len(forms)))
+        return [Body("", cut=True, failure=own.code) if isinstance(own, GatewayError) else own for own in outcomes]
 
     async def conversation(self, texts: list[str], most: int, room: int) -> list[Page]:
         if sum(map(len, texts)) <= _QUICK_CONVERSATION:
             return jobs.conversation(texts, most, room)
-        return await self.run(jobs.conversation, [text[: most + 1] for text in texts], most, room)
+        return await self.run(jobs.conversation, texts, most, room)
 
     async def decoded(self, part: Part, data: bytes) -> bytes:
         if len(data) <= _QUICK_BYTES or part.encoding in ("7bit", "8bit", "binary"):
@@ -111,6 +111,11 @@ class Parser:
         body, files = await self.run_on_file(jobs.unwrap, part, data)
         return body, [(_part_of(file, f"{part.section}/{number}"), file.data) for number, file in enumerate(files)]
 
+    async def uuencoded(self, parts: Parts) -> list[tuple[Part, bytes]]:
+        """The files that are uuencoded in these body parts."""
+        files = await self.run(jobs.uuencoded, parts)
+        return [(_part_of(file, f"TEXT/{number}"), file.data) for number, file in enumerate(files)]
+
     async def compose(self, order: Order) -> Content:
         if _is_short_note(order):
             return await asyncio.to_thread(jobs.compose, order)
@@ -121,6 +126,11 @@ def _part_of(file: File, section: str) -> Part:
     return Part(
         section, file.content_type, {"charset": file.charset}, "attachment", file.name, "binary", len(file.data)
     )
+
+
+def _is_short_text(parts: Parts) -> bool:
+    """Whether reading these is sure to be quick, and parses no HTML."""
+    return not any(part.is_html for part, _ in parts) and sum(len(data) for _, data in parts) <= _QUICK_TEXT_BYTES
 
 
 def _is_short_note(order: Order) -> bool:

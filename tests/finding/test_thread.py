@@ -18,7 +18,7 @@ def post(user, number, body, folder="INBOX", subject="Re: Launch", **headers):
 
 
 def numbers(result):
-    return [int(entry["headers"]["message_id"][1:].partition("@")[0]) for entry in result.data["messages"]]
+    return [int(entry["headers"]["date"][8:10]) for entry in result.data["messages"]]
 
 
 def test_the_whole_conversation_across_folders(client, user):

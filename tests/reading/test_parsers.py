@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.content.body import is_stub, unflow
+from gateway.content.alternatives import is_stub
+from gateway.content.body import unflow
 from gateway.content.charset import decode
 from gateway.content.headers import Headers
 from gateway.content.html.convert import html_to_text

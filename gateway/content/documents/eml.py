@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, field
 
-from gateway.content.body import Body, is_stub, join_bodies, part_text
+from gateway.content import uuencode
+from gateway.content.body import Body, message_body, part_source
 from gateway.content.documents.output import File, Hidden, Member, Note, Output
 from gateway.content.headers import Headers, show_person
 from gateway.content.mime import MimeTree
-from gateway.content.parts import attachments, body_parts, is_encrypted
+from gateway.content.parts import attachments, body_forms, is_encrypted
 from gateway.content.transfer import decode_transfer
+from gateway.content.warnings import remark_warnings
 
 
 @dataclass
@@ -38,6 +40,7 @@ def read_contents(found: Contents) -> Output:
     yield from found.notes
     if found.body.hidden:
         yield Hidden(found.body.hidden)
+    yield from (Note(warning, is_gap=False) for warning in remark_warnings(found.body))
     if found.body.cut:
         yield Note("The message is nested too deeply: only its start was read.")
     yield found.body.text
@@ -51,16 +54,13 @@ def _member(file: File) -> Member:
 def contents(data: bytes) -> Contents:
     tree = MimeTree(data)
     root = tree.root
-
-    def body(html: bool) -> Body:
-        return join_bodies([part_text(part, tree.data[part]) for part in body_parts(root, html=html)])
-
-    plain, rich = body(html=False), body(html=True)
+    plain, html = ([(part, tree.data[part]) for part in parts] for parts in body_forms(root))
     files = [
         File(decode_transfer(tree.data[part], part.encoding), part.name, part.content_type, part.charset)
         for part in attachments(root)
     ]
-    found = Contents(rich if is_stub(plain.text, rich.text) else plain, files)
+    files += [File(data, name) for part in plain for name, data in uuencode.files_in(part_source(*part))]
+    found = Contents(message_body(plain, html, "full links"), files)
     if tree.truncated:
         found.notes.append(Note("The message has too many parts, or they are nested too deeply: some were not read."))
     if is_encrypted(root):

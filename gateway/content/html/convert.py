@@ -9,7 +9,7 @@ Rules:
 import re
 from dataclasses import dataclass
 
-from selectolax.lexbor import LexborHTMLParser, LexborNode
+from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
 from gateway.content.html.declarations import Declarations, override, parse_style
 from gateway.content.html.lines import Lines, Table
@@ -55,7 +55,10 @@ class Rendering:
 def html_to_text(html: str, *, links: bool = True) -> Rendering:
     """The text that a person would see. `links` adds link targets and picture descriptions."""
     end = too_deep_at(html)
-    tree, quirks = LexborHTMLParser(html[:end]), _is_in_quirks_mode(html)
+    try:
+        tree, quirks = LexborHTMLParser(html[:end]), _is_in_quirks_mode(html)
+    except SelectolaxError:  # any text is HTML, so this is how lexbor runs out of memory
+        raise MemoryError from None
     rules = cascade(tree, len(html), quirks=quirks)
     walker = _Walker(rules, links, quirks)
     if tree.root:

@@ -1,4 +1,4 @@
-"""Attachments by index, including the files that winmail.dat or an S/MIME signature wraps.
+"""Attachments by index, including the files that winmail.dat, an S/MIME signature or uuencoded text wraps.
 
 Wrapped files are numbered after the message's own, so a tool that never unwraps still gives the same indexes.
 """
@@ -12,7 +12,7 @@ from gateway.content.documents.finding import Findings, find_words
 from gateway.content.documents.kinds import is_plain_text
 from gateway.content.documents.output import File, Wanted
 from gateway.content.documents.reading import Excerpt, excerpt
-from gateway.content.parts import Part, is_opaque_signed
+from gateway.content.parts import Part, body_parts, is_opaque_signed
 from gateway.content.transfer import decode_transfer
 from gateway.errors import Code, GatewayError
 from gateway.mailbox.mailbox import Mailbox
@@ -34,6 +34,15 @@ async def unwrap(mailbox: Mailbox, message: Message, wrapper: Part) -> tuple[Bod
     body, files = await mailbox.parser.unwrap(wrapper, await part_data(mailbox, message, wrapper))
     message.data.update(files)
     return body, [part for part, _ in files]
+
+
+async def uuencoded_files(mailbox: Mailbox, message: Message) -> list[Part]:
+    """The files in the message's plain text. Their bytes are then at hand, and so is all of that text."""
+    texts = [part for part in body_parts(message.root) if part.content_type == "text/plain"]
+    await load_parts(mailbox, [Want(message, part) for part in texts])
+    files = await mailbox.parser.uuencoded([(part, message.data.get(part, b"")) for part in texts]) if texts else []
+    message.data.update(files)
+    return [part for part, _ in files]
 
 
 def start_of(message: Message, part: Part) -> File:
@@ -82,6 +91,8 @@ async def attachment_at(mailbox: Mailbox, message: Message, index: int) -> Part:
     found = message.attachments
     if index >= len(found) and (wrapper := wrapper_of(message)):
         found = found + (await unwrap(mailbox, message, wrapper))[1]
+    if index >= len(found):
+        found = found + await uuencoded_files(mailbox, message)
     if not 0 <= index < len(found):
         advice = f"index goes from 0 to {len(found) - 1}" if found else "it has none"
         raise GatewayError(Code.INVALID_ARGUMENT, f"The message has no attachment {index}: {advice}.")

@@ -4,25 +4,29 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from gateway.content.body import Body, is_stub
+from gateway.content.body import Body, Form, Remark
 from gateway.content.clean import clean
 from gateway.content.pacing import pace, paced
-from gateway.content.parts import Part, calendar_part, is_encrypted
-from gateway.content.warnings import header_warnings, hidden_text_warning
+from gateway.content.parts import Part, body_forms, calendar_part, is_encrypted
+from gateway.content.warnings import header_warnings, hidden_text_warning, remark_warnings
 from gateway.errors import Code, GatewayError
 from gateway.imap.changes import store
 from gateway.mailbox.mailbox import Mailbox
 from gateway.mailbox.opening import open_folder
-from gateway.mailbox.reading.attachments import unwrap, wrapper_of
-from gateway.mailbox.reading.bodies import bodies, html_bodies
+from gateway.mailbox.reading.attachments import unwrap, uuencoded_files, wrapper_of
+from gateway.mailbox.reading.bodies import PARSER_FAILED, bodies, html_bodies, plain_bodies
 from gateway.mailbox.reading.invitations import superseding
 from gateway.mailbox.reading.message import Message, Want, load_parts
 
-Format = Literal["text", "html", "headers"]
+Format = Literal["text", "html", "plain", "headers"]
 
 _MAX_INVITE_BYTES = 512 * 1024
 _MAX_INVITES_CHECKED = 20  # for being superseded: as many as `uids` can name
-_PARSER_FAILED = (Code.TOO_LARGE, Code.INTERNAL)
+_FAILURES = {
+    Code.TOO_LARGE: "The body is too large or too complex to read.",
+    Code.INTERNAL: "The body could not be read, through a fault of the gateway that is in its log.",
+}
+_TRY_AGAIN = "The body was not read, since the gateway is busy. Try again."
 _ARMOR = "-----BEGIN PGP MESSAGE-----"
 
 
@@ -35,22 +39,30 @@ class Reading:
     invite: dict[str, Any] = field(default_factory=dict)
 
 
-async def read(mailbox: Mailbox, messages: Sequence[Message], form: Format, characters: int) -> list[Reading]:
+async def read(
+    mailbox: Mailbox, messages: Sequence[Message], wanted: Format, characters: int, *, full_links: bool = False
+) -> list[Reading]:
     """The messages may be from several folders. Each body holds at least its first `characters`."""
     readings = []
     for message in messages:
         await pace()
         readings.append(Reading(message, Body(""), list(message.attachments), header_warnings(message.headers)))
-    if form == "headers":
+    if wanted == "headers":
         for reading in readings:
             headers = reading.message.headers
             reading.body = Body(clean(await paced(headers.size, headers.listing)))
         return readings
-    for reading, body in zip(readings, await bodies(mailbox, messages, characters), strict=True):
+    form: Form = "full links" if full_links else "text"
+    bodies_of = plain_bodies if wanted == "plain" else bodies
+    for reading, body in zip(readings, await bodies_of(mailbox, messages, characters, form), strict=True):
         reading.body = body
-        await _add_wrapped(mailbox, reading)
+        await _add_wrapped_files(mailbox, reading)
+        if body.cut and Remark.HAS_UUENCODED_FILES in body.remarks:  # the text after the files is now at hand
+            [reading.body] = await bodies_of(mailbox, [reading.message], characters, form)
+        if wanted == "plain" and body_forms(reading.message.root)[1]:
+            reading.warnings.append("This is the plain text. A person sees the HTML, which may say something else.")
     await _add_invites(mailbox, readings)
-    if form == "html":
+    if wanted == "html":
         await _use_html(mailbox, readings, characters)
     for reading in readings:
         reading.warnings += _content_warnings(reading)
@@ -66,18 +78,16 @@ async def mark_read(mailbox: Mailbox, messages: Sequence[Message]) -> None:
         )
 
 
-async def _add_wrapped(mailbox: Mailbox, reading: Reading) -> None:
-    if wrapper := wrapper_of(reading.message):
-        try:
-            body, files = await unwrap(mailbox, reading.message, wrapper)
-        except GatewayError as error:
-            if error.code not in _PARSER_FAILED:
-                raise
-            reading.warnings.append("What winmail.dat or the signature wraps is damaged or too large to list.")
-            return
-        reading.attachments += files
-        if is_stub(reading.body.text, body.text):
-            reading.body = body
+async def _add_wrapped_files(mailbox: Mailbox, reading: Reading) -> None:
+    try:
+        if wrapper := wrapper_of(reading.message):
+            reading.attachments += (await unwrap(mailbox, reading.message, wrapper))[1]
+        if Remark.HAS_UUENCODED_FILES in reading.body.remarks:
+            reading.attachments += await uuencoded_files(mailbox, reading.message)
+    except GatewayError as error:
+        if error.code not in PARSER_FAILED:
+            raise
+        reading.warnings.append("What winmail.dat, the signature or the text wraps is damaged or too large to list.")
 
 
 async def _add_invites(mailbox: Mailbox, readings: list[Reading]) -> None:
@@ -107,7 +117,10 @@ async def _use_html(mailbox: Mailbox, readings: list[Reading], characters: int) 
 
 
 def _content_warnings(reading: Reading) -> list[str]:
-    warnings = []
+    warnings = remark_warnings(reading.body)
+    if failure := reading.body.failure:
+        fallback = " This is its plain text, which may not be what a person sees." if reading.body.text else ""
+        warnings.append(_FAILURES.get(failure, _TRY_AGAIN) + fallback)
     if reading.body.hidden:
         warnings.append(hidden_text_warning(reading.body.hidden))
     if is_encrypted(reading.message.root) or clean(_ARMOR) in reading.body.text[:2000]:

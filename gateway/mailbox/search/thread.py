@@ -43,6 +43,7 @@ class Member:
 class Thread:
     members: list[Member]  # oldest first
     skipped: list[str]
+    total: int  # of the conversation, which may be more than `members`
 
 
 async def find_thread(mailbox: Mailbox, folder: Opened, uid: int, headers: Headers) -> Thread:
@@ -74,10 +75,11 @@ async def find_thread(mailbox: Mailbox, folder: Opened, uid: int, headers: Heade
     if known.keys() - asked or len(candidates) >= _MAX_CANDIDATES:
         skipped.append("The conversation was not followed to its end. Search by subject for the rest.")
 
-    ordered = _oldest_first(members.values())
-    if len(ordered) > _MAX_MESSAGES:
-        skipped.append(f"The {len(ordered) - _MAX_MESSAGES} oldest messages are left out. Search by subject for them.")
-    return Thread(ordered[-_MAX_MESSAGES:], list(dict.fromkeys(skipped)))
+    ordered = _oldest_first(sorted(members.values(), key=lambda one: (one.folder.wire, one.uid) != (folder.wire, uid)))
+    newest = ordered[-_MAX_MESSAGES:]
+    if named := [one for one in ordered[:-_MAX_MESSAGES] if (one.folder.wire, one.uid) == (folder.wire, uid)]:
+        newest[:1] = named
+    return Thread(newest, list(dict.fromkeys(skipped)), len(ordered))
 
 
 async def _search(session: Session, places: Sequence[Listed], identifiers: list[str], headers: Headers) -> scope.Found:

@@ -1,0 +1,111 @@
+"""Compares a message's plain text with the text of its HTML, which is what a person sees.
+
+The plain form is shown only if it `says_the_same`, word for word. So `disagrees`, which has to judge, decides only
+whether there is a warning.
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from gateway.content.links import URL, host_of
+
+_PICTURE = re.compile(r"\[cid:(?:image\d{1,4}\.(?:png|jpg|gif)@)?[0-9A-Fa-f.-]{1,40}\]|[\[(]image:")
+_LIST_NUMBER = re.compile(r"^[> \t]*+\d{1,3}[.)][ \t]|\[\d{1,3}\]", re.MULTILINE)
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # scripts whose lines break anywhere: each letter is a word
+_LETTER = rf"[^\W\d_{_UNSPACED}]"
+_TOKEN = re.compile(rf"[-−]?\d+(?:[.,:/-]\d+)*|{_LETTER}+|[$€£¥₹%@±☐☑☒✓✔✗✘{_UNSPACED}]")
+_WORD = re.compile(rf"{_LETTER}{{2,}}|[{_UNSPACED}]")
+_FIGURE = re.compile(r"\d++(?:[ .,/-]\d++)*+")
+_DIGITS = re.compile(r"\d+")
+_ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]++@[\w-]++(?:\.[\w-]++)++")
+_POINTS_TO_HTML = re.compile(r"html|browser|navigateur|navegador|plain.text|text.version", re.IGNORECASE)
+_NEGATIONS = frozenset({"not", "no", "never", "don", "nicht", "kein", "keine", "pas", "non", "niet", "não", "не"})
+_IDLE_WORDS = frozenset({"the", "a", "an", "plain", "text", "html"})  # with which each form may name itself
+LONGEST_STUB = 1000
+_LONGEST_ASIDE = 11  # words, such as "To read this issue on the web, go to"
+_LARGEST_FOREIGN_SHARE = 0.2
+
+
+def says_the_same(plain: str, from_html: str) -> bool:
+    """Whether the two have the same words, figures and links, in the same order. Layout does not count."""
+    return _tokens(plain) == _tokens(from_html) and _links(plain) == _links(from_html)
+
+
+def is_stub(plain: str, from_html: str) -> bool:
+    """Whether the plain form only stands in for the HTML one: it is empty, points there, or says far less."""
+    if len(plain) > LONGEST_STUB:
+        return False
+    said, shown = _tokens(plain), _tokens(from_html[: 20 * LONGEST_STUB])
+    if not said or not shown:
+        return bool(from_html) and not said
+    return _points_to_html(plain, said, shown) or len(shown) > 3 * len(said) + 20
+
+
+def disagrees(plain: str, from_html: str) -> bool:
+    """Whether the plain form has a figure, an address, a site or a statement that the HTML lacks."""
+    said, shown = _prose(plain), _prose(from_html)
+    if _has_other_figures(said, shown) or set(_ADDRESS.findall(said)) - set(_ADDRESS.findall(from_html.casefold())):
+        return True
+    words, shown_words = _WORD.findall(said), _WORD.findall(shown)
+    if len(plain) <= LONGEST_STUB and _points_to_html(plain, words, shown_words):
+        return False
+    sites, shown_sites = _sites(plain), _sites(from_html)
+    return bool(sites - shown_sites and shown_sites - sites) or _has_other_words(words, shown_words)
+
+
+def _points_to_html(plain: str, said: list[str], shown: list[str]) -> bool:
+    return bool(_POINTS_TO_HTML.search(URL.sub("", plain))) and len(set(said) & set(shown)) < 0.7 * len(set(said))
+
+
+def _has_other_figures(said: str, shown: str) -> bool:
+    """Figures may be grouped differently, as in an account number with and without spaces."""
+    groups = set(_DIGITS.findall(shown))
+    whole = {"".join(_DIGITS.findall(figure)) for figure in _FIGURE.findall(shown)}
+    figures = (_DIGITS.findall(figure) for figure in _FIGURE.findall(_LIST_NUMBER.sub("", said)))
+    return any("".join(own) not in whole and not groups.issuperset(own) for own in figures)
+
+
+def _has_other_words(said: list[str], shown: list[str]) -> bool:
+    known, own = set(shown), set(said)
+    if len(own - known) > _LARGEST_FOREIGN_SHARE * len(own):
+        return True
+    pairs, own_pairs, run = set(pairwise(shown)), set(), 0
+    for pair in pairwise(said):
+        own_pairs.add(pair)
+        run = 0 if pair in pairs else run + 1
+        if run > _LONGEST_ASIDE:
+            return True
+    # One word in place of another, or a "not" that only one of them has.
+    gaps = {(before, after) for before, word, after in _triples(shown) if word not in own}
+    return any(
+        (word not in known and (before, after) in gaps)
+        or (word in _NEGATIONS and (before, after) in pairs and (before, after) not in own_pairs)
+        for before, word, after in _triples(said)
+    ) or any(
+        word in _NEGATIONS and (before, after) in own_pairs and (before, after) not in pairs
+        for before, word, after in _triples(shown)
+    )
+
+
+def _triples(words: list[str]) -> Iterator[tuple[str, str, str]]:
+    return zip(["", *words], words, [*words[1:], ""], strict=False)
+
+
+def _prose(text: str) -> str:
+    """Without links, and what either form writes for pictures."""
+    return _PICTURE.sub(" ", URL.sub(" ", text)).casefold()
+
+
+def _tokens(text: str) -> list[str]:
+    return [token for token in _TOKEN.findall(_prose(text)) if token not in _IDLE_WORDS]
+
+
+def _links(text: str) -> list[str]:
+    found = (url.rstrip("/.,;:!?)]") for url in URL.findall(text))
+    return list(dict.fromkeys(found))
+
+
+def _sites(text: str) -> set[str]:
+    hosts = (host_of(url) for url in URL.findall(text) if url[:4].lower() == "http")
+    return {".".join(host.split(".")[-2:]) for host in hosts}
