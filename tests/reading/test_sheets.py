@@ -158,6 +158,12 @@ def test_an_xls_with_an_embedded_document_and_a_text_box():
     )
 
 
+@pytest.mark.parametrize("make", [files.old_xls, files.xlsb])
+def test_a_search_of_a_binary_sheet_finds_formats_and_errors(make):
+    data = make('#,##0 "kg"', 1234.5, 7)
+    assert [find(File(data), word).count for word in ("1,235 KG", "div/0", "zebra", "1234")] == [1, 1, 0, 0]
+
+
 def test_rows_of_an_xlsb_are_numbered_as_in_the_sheet():
     result = read(files.xlsb("0%", 0.5, 7), rows=range(3, 4))
     assert (result.text, result.extent.sheets) == ("[Sheet Binary]\n3\t\t50%\t#DIV/0!", (("Binary", 3),))

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import date, datetime, time, timedelta
 from decimal import ROUND_HALF_UP, Context, Decimal
 from functools import lru_cache, partial
@@ -11,9 +11,14 @@ from typing import NamedTuple
 from openpyxl.styles.numbers import BUILTIN_FORMATS, is_date_format, is_timedelta_format
 from openpyxl.utils.datetime import WINDOWS_EPOCH, from_excel
 
+from gateway.content.clean import clean
+from gateway.content.documents.output import fold
+
 _TOKEN = re.compile(r'"([^"]*)"|\\(.)|\[\$([^\]-]*)[^\]]*\]|\[[^\]]*\]|[_*].|([#0?][#0?,.]*|\.[#0?]+)|(.)')
 _ROUNDING = Context(prec=600, rounding=ROUND_HALF_UP)
 _EAST_ASIAN_DATES = frozenset({*range(27, 37), *range(50, 59)})
+_MARK = re.compile(r"[~^_()#]")
+_NAMED_VALUES = "TRUE FALSE DIV/0! N/A NAME? NULL! NUM! REF! VALUE! SPILL! CALC! ERROR"
 _LAST_DAY = 2_900_000  # near the year 9999
 
 
@@ -53,6 +58,21 @@ def formatter(number_format: str, epoch: datetime = WINDOWS_EPOCH) -> Callable[[
     own_sign = others and any(mark in others[0] for mark in "-(")
     negative = _writer(_pattern(others[0]), "") if own_sign else _writer(_pattern(first), "-")
     return lambda value: negative(value) if value < 0 else positive(value)
+
+
+def letters_of(number_format: str) -> frozenset[str]:
+    """Every character, after `fold`, that a number in this format may be shown with."""
+    return frozenset("0123456789.,:+-e~" + "infnan" + fold(number_format).replace("general", ""))
+
+
+def rules_out(words: Iterable[str], values: Iterable[object], number_formats: Iterable[str]) -> bool:
+    """Whether a sheet with these values surely does not show one of the words. Cheaper than showing them."""
+    alphabets = {letters_of(code) for code in (*number_formats, "")}
+    textual = [word for word in words if not _MARK.search(word) and not any(set(word) <= each for each in alphabets)]
+    if not textual:
+        return False
+    text = fold(clean("\n".join([_NAMED_VALUES, *{value for value in values if isinstance(value, str)}])))
+    return any(word not in text for word in textual)
 
 
 def built_in_format(number: int) -> str:

@@ -19,15 +19,16 @@ _MAX_INVITE_ITEMS = 20
 
 
 def read(file: File) -> Output:
-    events = [_describe(calendar, item) for calendar, series in _series(file) for item in series]
-    if not any(events):  # free and busy times, for one, read well as written
-        yield from text.read(file)
-    for number, event in enumerate(filter(None, events)):
-        if number:
+    events = (_describe(calendar, item) for calendar, series in _series(file) for item in series)
+    count = 0
+    for count, event in enumerate(filter(None, events), 1):
+        if count > 1:
             yield ""
         for name, value in event.items():
             shown = "yes" if value is True else "; ".join(value) if isinstance(value, list) else value
             yield f"{name.replace('_', ' ').capitalize()}: {shown}"
+    if not count:  # free and busy times, for one, read well as written
+        yield from text.read(file)
 
 
 def invite(file: File) -> Event:

@@ -40,6 +40,7 @@ class Component:
     name: str
     properties: dict[str, list[Property]] = field(default_factory=dict)
     children: list["Component"] = field(default_factory=list)
+    _onsets: dict[int, list[datetime]] = field(default_factory=dict)
 
     def all(self, name: str) -> list[Property]:
         return self.properties.get(name, [])
@@ -50,6 +51,12 @@ class Component:
 
     def text(self, name: str) -> str:
         return " ".join(found.value for found in self.all(name)).strip()
+
+    def onsets(self, year: int) -> list[datetime]:
+        """Of a zone's standard or daylight time: when it last began, up to the end of a year."""
+        if year not in self._onsets:
+            self._onsets[year] = list(_onsets(self, datetime(year, 12, 31, 23, 59)))
+        return self._onsets[year]
 
     def lines(self) -> Iterator[str]:
         yield f"BEGIN:{self.name}"
@@ -147,15 +154,15 @@ def _offset(zone: Component, local: datetime) -> timedelta:
         changes = [season.text("TZOFFSETFROM") for season, _ in seasons if season.all("RRULE")]
         offsets |= {vUTCOffset.from_ical(before) for before in changes if before}
     else:
-        onsets = [(onset, offset) for season, offset in seasons for onset in _onsets(season, local) if onset <= local]
+        onsets = [(at, offset) for season, offset in seasons for at in season.onsets(local.year) if at <= local]
         latest = max(onset for onset, _ in onsets)
         offsets = {offset for onset, offset in onsets if onset == latest}
     [offset] = offsets
     return offset
 
 
-def _onsets(season: Component, local: datetime) -> Iterator[datetime]:
-    """When standard or daylight time begins: its listed dates, and the last that its yearly rule gives by `local`."""
+def _onsets(season: Component, end: datetime) -> Iterator[datetime]:
+    """When standard or daylight time begins: its listed dates, and the last that its yearly rule gives by `end`."""
     [start] = map(_naive, _moments(season.text("DTSTART")))
     yield start
     yield from (_naive(moment) for listed in season.all("RDATE") for moment in _moments(listed.value))
@@ -164,11 +171,11 @@ def _onsets(season: Component, local: datetime) -> Iterator[datetime]:
         if rule.get("FREQ") != "YEARLY":
             raise ValueError("not a yearly rule")
         # UNTIL is in UTC. A day's grace covers every offset.
-        last = min([local, *(_naive(until) + timedelta(days=1) for until in _moments(rule.get("UNTIL", "")))])
+        last = min([end, *(_naive(until) + timedelta(days=1) for until in _moments(rule.get("UNTIL", "")))])
         if "COUNT" in rule:
-            last = min(last, datetime(min(start.year + int(rule["COUNT"]) - 1, local.year), 12, 31))
+            last = min(last, datetime(min(start.year + int(rule["COUNT"]) - 1, end.year), 12, 31))
         days = "".join(f";{name}={rule[name]}" for name in _DAY_RULES if name in rule)
-        # Outlook's rules start in 1601, so only the last two years are worked out.
+        # Outlook's rules start in 1601, so only the last few years are worked out.
         recent = rrulestr(f"FREQ=YEARLY{days}", dtstart=start.replace(year=max(start.year, last.year - 2)))
         yield from takewhile(lambda onset: onset <= last, recent)
 

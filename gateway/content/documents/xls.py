@@ -11,7 +11,7 @@ import olefile
 import xlrd
 from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH
 
-from gateway.content.documents.cells import built_in_format, formatter, show
+from gateway.content.documents.cells import built_in_format, formatter, rules_out, show
 from gateway.content.documents.output import LOCKED, TOP_ROWS, Extent, File, Output, Row, Wanted, sheet, sheet_row
 from gateway.content.documents.runs import PLAIN, Look, marked
 
@@ -58,6 +58,9 @@ def _length(table: Any) -> int:
 
 
 def _rows(book: Any, table: Any, wanted: Wanted) -> Iterator[Row]:
+    values = (value for index in range(table.nrows) for value in table.row_values(index))
+    if rules_out(wanted.words, values, (known.format_str or "" for known in book.format_map.values())):
+        return
     filled = 0
     for index in range(table.nrows):
         if wanted.rows and filled >= TOP_ROWS and index + 1 < wanted.rows.start:

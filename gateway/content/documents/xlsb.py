@@ -3,11 +3,12 @@
 import io
 import struct
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
-from gateway.content.documents.cells import built_in_format, show
+from gateway.content.documents.cells import built_in_format, rules_out, show
 from gateway.content.documents.output import Extent, File, Output, Row, sheet, sheet_row
 from gateway.content.documents.package import Package, Part
 
@@ -27,14 +28,16 @@ def read(file: File) -> Output:
         yield Extent(sheets=tuple((name, end[0] + 1 if end else 0) for name, end in ends))
     for entry in entries:
         yield sheet(entry.name, hidden=entry.visible != SheetVisibleEnum.Visible)
-        if file.wanted.has_sheet(entry.name):
-            formats = _cell_formats(parts[entry.name].data(), styles) if entry.name in parts else {}
-            yield from _rows(book.get_sheet_by_name(entry.name, load_merged_cells=False), formats)
+        if not file.wanted.has_sheet(entry.name):
+            continue
+        table = book.get_sheet_by_name(entry.name, load_merged_cells=False)
+        if table.start and not rules_out(file.wanted.words, chain.from_iterable(table.iter_rows()), styles.values()):
+            yield from _rows(table, _cell_formats(parts[entry.name].data(), styles) if entry.name in parts else {})
 
 
 def _rows(table: Any, formats: dict[tuple[int, int], str]) -> Iterator[Row]:
     # calamine counts rows from the top of the sheet, but columns from the first one in use.
-    for index, values in enumerate(table.iter_rows(preserve_errors=True) if table.start else ()):
+    for index, values in enumerate(table.iter_rows(preserve_errors=True)):
         cells = (
             (column, value.value if isinstance(value, CellError) else show(value, formats.get((index, column), "")))
             for column, value in enumerate(values, table.start[1])

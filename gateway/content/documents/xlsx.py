@@ -17,7 +17,7 @@ from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_ISO8601
 from openpyxl.utils.escape import unescape
 
 from gateway.content.clean import clean
-from gateway.content.documents.cells import built_in_format, formatter, show
+from gateway.content.documents.cells import built_in_format, formatter, letters_of, show
 from gateway.content.documents.drawing import Drawing, Theme
 from gateway.content.documents.markup import (
     Element,
@@ -37,21 +37,18 @@ from gateway.content.documents.runs import TICKED, UNTICKED, Look, Writer, marke
 from gateway.content.documents.skimming import Dialect, Skimmer, searched_form
 from gateway.content.marks import struck
 
-_ROW_START = re.compile(rb"<(?:x:)?row\b([^>]*)>")
+_NUMBERED_ROW = re.compile(rb"""<(?:x:)?row\s(?:[^>]*\s)?r\s*=\s*["'](\d{1,10})""")
 _ATTRIBUTE = re.compile(rb"""\s(\w+)\s*=\s*["']([^"']*)""")
 _VALUE_CELL = re.compile(rb'<c(?: r="\w+")?([^>]*)>(?:<f[^>]*>(?:[^<]*</f>)?)?<v>([^<]*)</v>')
 _OWN_TEXT = re.compile(rb"<[tf](?:\s[^>]*)?>([^<]*)")
 _INDEX = re.compile(rb"0|[1-9]\d*")
-_IN_ANY_NUMBER = frozenset("0123456789.,:+-e~infa")
 
 
 def _last_row(xml: bytes, before: int) -> int:
     """A row that has no number follows the one before it."""
-    rows = _ROW_START.findall(xml)
-    for later, written in enumerate(reversed(rows)):
-        if own := dict(_ATTRIBUTE.findall(written)).get(b"r"):
-            return int(number(own.decode())) + later
-    return before + len(rows)
+    tag = b"<x:row" if xml.endswith(b"</x:row>") else b"<row"
+    numbered = _NUMBERED_ROW.match(xml, xml.rfind(tag)) or next(reversed([*_NUMBERED_ROW.finditer(xml)]), None)
+    return int(numbered[1]) + xml.count(tag, numbered.end()) if numbered else before + xml.count(tag)
 
 
 _DIALECT = Dialect((b"</row>", b"</x:row>"), (b"sheetData",), re.compile(rb"</(?:\w+:)?(?:v|is|f)\s*>"), _last_row)
@@ -60,7 +57,6 @@ _DIALECT = Dialect((b"</row>", b"</x:row>"), (b"sheetData",), re.compile(rb"</(?
 class _Style(NamedTuple):
     show: Callable[[float], str]
     letters: frozenset[str]
-    """All that a number in this style can be written with."""
     struck: bool = False
 
 
@@ -198,7 +194,7 @@ class _Cells:
         return self._holders[word]
 
 
-_UNSTYLED = _Style(formatter("General"), _IN_ANY_NUMBER)
+_UNSTYLED = _Style(formatter("General"), letters_of("General"))
 
 
 def _styles(workbook: Part, part: Part | None) -> dict[str, _Style]:
@@ -213,7 +209,7 @@ def _styles(workbook: Part, part: Part | None) -> dict[str, _Style]:
     styles = {}
     for index, style in enumerate(_listed(sheet, "cellXfs", "xf")):
         code = formats.get(style.get("numFmtId")) or built_in_format(int(number(style.get("numFmtId"))))
-        letters = _IN_ANY_NUMBER.union(fold(code))
+        letters = letters_of(code)
         styles[str(index)] = _Style(formatter(code, epoch), letters, style.get("fontId") in struck_fonts)
     return styles
 
