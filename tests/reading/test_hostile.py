@@ -32,10 +32,11 @@ def huge_picture():
     return data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:]
 
 
-def entity_bomb():
-    entities = "".join(f'<!ENTITY e{level + 1} "{f"&e{level};" * 10}">' for level in range(9))
-    xml = f'<!DOCTYPE a [<!ENTITY e0 "laugh">{entities}]><a {files.OPEN_DOCUMENT}><table:table-row a="&e9;"/></a>'
-    return files.zipped({"mimetype": "application/vnd.oasis.opendocument.spreadsheet", "content.xml": xml})
+def entity_bomb(level):
+    entities = "".join(f'<!ENTITY e{step + 1} "{f"&e{step};" * 10}">' for step in range(9))
+    parts = files.unzipped(files.ods([["Fine"]]))
+    content = parts["content.xml"].decode().replace('"Data"', f'"&e{level};"')
+    return files.zipped(parts | {"content.xml": f'<!DOCTYPE a [<!ENTITY e0 "laugh">{entities}]>{content}'})
 
 
 @pytest.fixture
@@ -81,7 +82,8 @@ def test_a_pdf_page_that_never_ends_leaves_the_pages_before_it(attached):
 
 def test_a_huge_picture_and_an_entity_bomb(attached):
     assert attached(huge_picture()).code == "TOO_LARGE"
-    assert "damaged" in attached(entity_bomb()).data["note"]
+    assert attached(entity_bomb(0)).texts == ["[Sheet laugh]\nFine"]
+    assert "damaged" in attached(entity_bomb(9)).data["note"]
 
 
 def test_too_many_parts_and_too_deep_nesting(client, user, attached):

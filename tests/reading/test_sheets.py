@@ -194,3 +194,14 @@ def test_repeated_rows_of_an_ods_count():
     table = f'<table:table table:name="A">{"".join(row.format(*each) for each in rows)}</table:table>'
     result = read(files.open_document("spreadsheet", table), rows=range(5099, 6000))
     assert (result.text, result.extent.sheets) == ("[Sheet A]\n1\tHead\n5099\tSame", (("A", 5099),))
+
+
+def test_marks_text_boxes_and_tick_boxes_of_an_ods():
+    style = '<style:style style:family="table-cell" style:name="S"><style:text-properties {}/></style:style>'
+    table = """<table:table table:name="A">
+      <office:forms><form:form><form:checkbox form:id="c" form:label="Paid"/></form:form></office:forms>
+      <table:shapes><draw:frame><draw:text-box><text:p>Net</text:p></draw:text-box></draw:frame></table:shapes>
+      <table:table-row><table:table-cell table:style-name="S"><text:p>900</text:p></table:table-cell>
+      <table:table-cell><draw:control draw:control="c"/></table:table-cell></table:table-row></table:table>"""
+    data = files.open_document("spreadsheet", table, style.format('style:text-line-through-style="solid"'))
+    assert read(data).text == "[Sheet A]\nText box: Net\n~~900~~\t☐ Paid"
