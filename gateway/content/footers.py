@@ -7,7 +7,7 @@ import re
 
 from gateway.content.links import LONG_LINK
 
-_NOT_WORDS = re.compile(rf"<[^<>\s]*+>|{LONG_LINK.pattern}|\[cid:[^\s\]]*+\]|\W")
+_NOT_WORDS = re.compile(rf"<[^<>\s]*+>|{LONG_LINK.pattern}|\[cid:[^\s\[\]]*+\]|[^\w~]")
 _RULE = re.compile(r"--|[-_=*]{8,}")
 _CLOSING = re.compile(
     r"(?:(?:with |many |kind(?:est)? |best |warm(?:est)? |all the |yours |thanks (?:and|&) )*"

@@ -12,8 +12,8 @@ from gateway.content.links import LONG_LINK
 
 # Mail programs add, drop and rewrite links and the names of pictures as they quote.
 _NOT_WORDS = re.compile(
-    rf"<(?:https?://|mailto:|tel:)[^<>\s]*+>|{LONG_LINK.pattern}|\[cid:[^\s\]]*+\]|[\[(]image: [^\])]{{0,100}}+[\])]"
-    r"|[^\w<\[(]++|\W"
+    rf"<(?:https?://|mailto:|tel:)[^<>\s]*+>|{LONG_LINK.pattern}|\[cid:[^\s\[\]]*+\]|[\[(]image: [^\])]{{0,100}}+[\])]"
+    r"|[^\w<\[(~]++|[<\[(]"  # the marks of struck-out text count: striking out a quote is an answer
 )
 _SEPARATOR = re.compile(r"-{2,}[^-]{3,40}-{2,}|_{10,}")
 _FROM = "From|Von|De|Da|Van|Från|Fra|Od|От|差出人|发件人|寄件者|보낸 사람"

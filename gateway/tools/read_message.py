@@ -1,6 +1,7 @@
 """The `read_message` tool."""
 
 import re
+from contextlib import suppress
 from datetime import tzinfo
 from typing import Annotated, Any, Literal, Self
 
@@ -13,6 +14,7 @@ from gateway.content.pages import LONGEST_HISTORY, Page, pages
 from gateway.content.quotes import early_end, is_reply
 from gateway.errors import Code, GatewayError
 from gateway.mailbox.mailbox import Mailbox
+from gateway.mailbox.opening import refusal_notes
 from gateway.mailbox.reading.message import Message, load_messages, open_messages
 from gateway.mailbox.reading.read import Format, Reading, mark_read, read
 from gateway.mailbox.search.thread import Thread, find_thread
@@ -99,7 +101,7 @@ async def run(call: Call, arguments: ReadMessage) -> Result:
         note = " ".join([entries[0].get("note", ""), *notes]).strip()
         return Result(entries[0] | {"note": note}, texts, labels=[f"uid {asked.uid}"])
     data: Entry = {"messages": entries, "missing": [uid for uid in arguments.asked if uid not in found]}
-    skipped = list(thread.skipped) if thread else []
+    skipped = [*(thread.skipped if thread else ()), *refusal_notes(await call.mailbox.imap())]
     if len(shown) < (total := thread.total if thread else len(readings)):
         data["total"] = total
         skipped.append(f"{len(shown)} of {total} messages are shown. {_REST_OF_THREAD if thread else _REST_OF_UIDS}")
@@ -164,13 +166,14 @@ async def _add_pages(
     """Each message's page of text, within the size of one result. Its entry gains how to go on."""
     room = room_for_text(arguments.max_chars, sum(map(_size, entries)) + 1000, len(readings))
     texts = [reading.body.text for reading in readings]
+    cut = None
     if arguments.thread and arguments.format in _AS_TEXT:
-        cut = await parser.conversation(texts, arguments.max_chars, room)
-    else:
+        with suppress(GatewayError):  # then the quotes stay
+            cut = await parser.conversation(texts, arguments.max_chars, room)
+    if cut is None:
         ends = [await _early_end(reading, arguments) for reading in readings]
-        cut = pages(
-            [text[:end] for text, end in zip(texts, ends, strict=True)], arguments.offset, arguments.max_chars, room
-        )
+        starts = [text[:end] for text, end in zip(texts, ends, strict=True)]
+        cut = pages(starts, arguments.offset, arguments.max_chars, room)
         for index, end in enumerate(ends):
             if end is not None and cut[index].next_offset is None:
                 cut[index] = Page(cut[index].text, end)

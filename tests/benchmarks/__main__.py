@@ -31,6 +31,7 @@ SECTIONS = (
     "wide",
     "sizes",
     "documents",
+    "newsletters",
     "attachments",
 )
 SCRATCH = Path(__file__).resolve().parents[2] / ".cache" / "bench"

@@ -122,6 +122,7 @@ ASKED = "Shall we ship the whole order on Monday?"
         (f"One.\n\n{SIGNATURE}", f"Two.\n\n{SIGNATURE}\n\nPS: not on Friday.", None),
         (f"Lot 1:\n\n{ASKED}", f"Lot 2:\n\n{ASKED}", None),
         (ASKED, f"> {ASKED}\nThanks", None),
+        (ASKED, "Changed.\n> " + ASKED.replace("Monday", "~~Monday~~"), None),
     ],
 )
 def test_only_a_footer_that_was_shown_is_dropped(first, second, shown):
