@@ -58,7 +58,8 @@ def read(file: File) -> Output:
                 raise
             except Exception:
                 yield Note("Some pages are damaged and could not be read.")
-        for attachment in map(document.get_attachment, range(document.count_attachments())):
+        attached = 0 if wanted.is_part else document.count_attachments()
+        for attachment in map(document.get_attachment, range(attached)):
             if data := _embedded(attachment):
                 name = attachment.get_name()
                 yield Member(name, len(data), partial(File, data, name), inline=False, about="attached to this PDF")

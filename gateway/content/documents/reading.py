@@ -4,8 +4,6 @@ from dataclasses import dataclass, field, replace
 
 from gateway.content.clean import clean
 from gateway.content.documents.driver import Piece, Refusal, has_own_bytes, member_of, walk
-from gateway.content.documents.finding import Findings as Findings
-from gateway.content.documents.finding import find as find
 from gateway.content.documents.output import Extent, File, Hidden, Note, Picture, Row, Scan, Section, Wanted
 from gateway.content.documents.selection import Selection
 from gateway.content.warnings import hidden_text_warning

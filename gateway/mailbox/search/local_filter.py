@@ -3,11 +3,10 @@
 They download mail, so they work within a budget of messages, time and bytes. What they could not look at is named.
 """
 
-import asyncio
 from collections.abc import Mapping, Sequence
 
+from gateway.content.documents.finding import Findings, find
 from gateway.content.documents.kinds import may_hold_text, starts_readably
-from gateway.content.documents.reading import Findings
 from gateway.content.headers import show_person
 from gateway.content.pacing import pace, paced
 from gateway.content.parts import Part, has_attachments, paper_clips
@@ -57,7 +56,7 @@ class LocalFilter:
         if named := "; ".join(self._unread[:_MOST_NAMED]):
             notes.append(
                 f"{len(self._unread)} item(s) could not be searched in full, being too large, locked, scanned, "
-                f"damaged, zipped or of an unknown kind: {named}."
+                f"damaged or of an unknown kind: {named}."
             )
         if self._unopened:
             notes.append(f"Pictures, recordings and packed files in {self._unopened} message(s) were not searched.")
@@ -111,7 +110,7 @@ class LocalFilter:
                 room -= part.size
                 wants.append(Want(hit.message, part))
         await load_parts(self._mailbox, wants)
-        results = await asyncio.gather(*(self._find(hit.message, part) for hit, _, part in files))
+        results = await self._find([(hit.message, part) for hit, _, part in files])
         for (hit, index, part), findings in zip(files, results, strict=True):
             hit.matches += [AttachmentMatch(index, part.name, *match) for match in findings.matches]
             del hit.matches[_MATCHES_PER_MESSAGE:]
@@ -134,15 +133,15 @@ class LocalFilter:
             message.data.pop(part, None)
         return unreadable
 
-    async def _find(self, message: Message, part: Part) -> Findings:
-        if part not in message.data:
-            return Findings(complete=False)
-        last_moment = self._mailbox.deadline.at - self._mailbox.deadline.seconds * _SHARE_FOR_ANSWERING
-        try:
-            async with asyncio.timeout_at(last_moment):
-                return await self._mailbox.parser.find(part, message.data.pop(part), self._query.attachment_text)
-        except TimeoutError:
-            return Findings(complete=False)
+    async def _find(self, files: list[tuple[Message, Part]]) -> list[Findings]:
+        """One that was not downloaded, or could not be read in time, is incomplete."""
+        mailbox = self._mailbox
+        at_hand = {i: (part, message.data.pop(part)) for i, (message, part) in enumerate(files) if part in message.data}
+        last_moment = mailbox.deadline.at - mailbox.deadline.seconds * _SHARE_FOR_ANSWERING
+        phrase = self._query.attachment_text
+        outcomes = await mailbox.parser.run_on_files(find, at_hand.values(), phrase, deadline=last_moment)
+        found = {i: outcome for i, outcome in zip(at_hand, outcomes, strict=True) if isinstance(outcome, Findings)}
+        return [found.get(index, Findings(complete=False)) for index in range(len(files))]
 
 
 def _files(hit: Hit) -> list[tuple[int, Part]]:
