@@ -10,7 +10,8 @@ r"""The test rig. Everything is synchronous, and every server is a real one on l
 
 A test that uses `client`, `user`, `new_user` or `imap` runs once on each IMAP server: embedded, dovecot, cyrus.
 `@pytest.mark.servers("dovecot")` narrows that (`pytestmark` does it for a file), as does `-k dovecot`. Narrow whatever
-is not about IMAP. The mark can also name "gmail" (servers/gmail.py), and `--also gmail` adds it to unmarked tests.
+is not about IMAP. The mark can also name "courier", and the imitations "gmail" and "stalwart". `--also gmail` adds one
+to unmarked tests, and `--postfix` puts Postfix in the place of `smtp`.
 A server that is not installed skips its tests, or with CI=true fails them.
 
 Users (support/user.py)
@@ -66,21 +67,24 @@ from hypothesis import HealthCheck, settings
 
 from tests.servers.background import NotInstalled
 from tests.servers.certificates import Authority
+from tests.servers.courier import Courier
 from tests.servers.cyrus import Cyrus
 from tests.servers.dovecot import Dovecot
 from tests.servers.embedded import Embedded
 from tests.servers.gmail import Gmail
 from tests.servers.ports import HOST, Endpoint, block
+from tests.servers.postfix import Postfix
 from tests.servers.redis import Redis
 from tests.servers.relay import Relay
 from tests.servers.scripted import ScriptedImap
 from tests.servers.smtp import Smtp
+from tests.servers.stalwart import Stalwart
 from tests.support.browser import chromium
 from tests.support.corpus import CORPUS
 from tests.support.gateway import ALLOW_ALL, NO_RATES, Gateway, StdioGateway
 from tests.support.user import User
 
-IMAP_SERVERS = {server.name: server for server in (Embedded, Dovecot, Cyrus, Gmail)}
+IMAP_SERVERS = {server.name: server for server in (Embedded, Dovecot, Cyrus, Courier, Gmail, Stalwart)}
 USUAL_SERVERS = ("embedded", "dovecot", "cyrus")
 
 settings.register_profile(
@@ -91,6 +95,7 @@ settings.load_profile("quick")
 
 def pytest_addoption(parser):
     parser.addoption("--also", action="append", default=[], choices=IMAP_SERVERS, help="one more IMAP server to run on")
+    parser.addoption("--postfix", action="store_true", help="send through Postfix, which cannot be told to fail")
 
 
 def pytest_configure(config):
@@ -173,8 +178,8 @@ def dovecot(shared, ca):
 
 
 @pytest.fixture
-def smtp(shared, ca):
-    server = shared(Smtp, ca)
+def smtp(request, shared, ca):
+    server = shared(Postfix if request.config.getoption("postfix") else Smtp, ca)
     yield server
     server.heal()
     server.deliveries.clear()

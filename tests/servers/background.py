@@ -79,7 +79,7 @@ class Daemon(Stoppable):
         for path in [folder, *folder.rglob("*")]:
             os.chown(path, self.account.pw_uid, self.account.pw_gid)
 
-    def launch(self, command, port):
+    def launch(self, command, port, environment=None):
         self.own(self.folder)
         switch = {"user": self.account.pw_uid, "group": self.account.pw_gid, "extra_groups": []}
         output = self.folder / "output"
@@ -90,6 +90,7 @@ class Daemon(Stoppable):
                 stdout=sink,
                 stderr=sink,
                 cwd=self.folder,
+                env=environment,
                 start_new_session=True,
                 **(switch if os.geteuid() == 0 else {}),
             )

@@ -23,7 +23,7 @@ import threading
 from tests.servers import gmail_search
 from tests.servers.background import Stoppable
 from tests.servers.dovecot import Dovecot
-from tests.servers.scripted import ScriptedImap
+from tests.servers.scripted import ThreeScripts, parse_command
 from tests.support.user import from_utf7, to_utf7
 
 ALL_MAIL, TRASH, SPAM = "[Gmail]/All Mail", "[Gmail]/Trash", "[Gmail]/Spam"
@@ -41,7 +41,6 @@ BINS = {"\\Trash", "\\Spam"}
 ALWAYS = "* CAPABILITY IMAP4rev1 UNSELECT IDLE NAMESPACE ID CHILDREN X-GM-EXT-1"
 BEFORE_LOGIN = f"{ALWAYS} STARTTLS SASL-IR AUTH=XOAUTH2 AUTH=PLAIN"
 AFTER_LOGIN = f"{ALWAYS} UIDPLUS MOVE ESEARCH LIST-EXTENDED LIST-STATUS LITERAL- SPECIAL-USE"
-TOKEN = re.compile(rb'[()]|"(?:[^"\\]|\\.)*"|\{(\d+)\+?\}\r\n|(?:[^ ()\[]|\[[^\]]*\])+')
 OWN_ITEMS = ("UID", "FLAGS", "X-GM-LABELS", "X-GM-MSGID", "X-GM-THRID")
 
 
@@ -114,8 +113,8 @@ class Account:
             self.relabel(mail, remove=[folder.label])
 
 
-class Gmail(Stoppable):
-    """`labels(user, uid, folder)` gives a message's labels; `commands` holds what the TLS port has received."""
+class Gmail(ThreeScripts, Stoppable):
+    """`labels(user, uid, folder)` gives a message's labels."""
 
     name = "gmail"
     prefix = ""
@@ -131,18 +130,8 @@ class Gmail(Stoppable):
     def __init__(self, ca):
         self._dovecot = Dovecot(ca, folders=())
         self._accounts = {}
-        self._fronts = [
-            ScriptedImap(
-                ca.server_context,
-                {"^(?!STARTTLS)": self._answer},
-                greeting="* OK Gimap ready for requests",
-                security=security,
-                upstream=self._dovecot.plain,
-            )
-            for security in ("tls", "starttls", "plain")
-        ]
-        self.tls, self.starttls, self.plain = (front.endpoint for front in self._fronts)
-        self.endpoint, self.commands = self.tls, self._fronts[0].commands
+        script = {"^(?!STARTTLS)": self._answer}
+        super().__init__(ca, script, greeting="* OK Gimap ready for requests", upstream=self._dovecot.plain)
         self.login_attempts = self._dovecot.login_attempts
 
     def add_user(self, name, password, token):
@@ -154,13 +143,11 @@ class Gmail(Stoppable):
         return next(mail.labels for mail in uids if uids[mail] == uid)
 
     def stop(self):
-        for server in (*self._fronts, self._dovecot):
-            server.stop()
+        super().stop()
+        self._dovecot.stop()
 
     def _answer(self, talk):
-        if not hasattr(talk, "gmail"):
-            talk.gmail = Conversation(talk, self._accounts)
-        return talk.gmail.answer()
+        talk.state.setdefault("gmail", Conversation(talk, self._accounts)).answer()
 
 
 class Conversation:
@@ -174,7 +161,7 @@ class Conversation:
         self.lines = []
 
     def answer(self):
-        name, *arguments = parse(self.talk.command)
+        name, *arguments = parse_command(self.talk.command)
         if by_uid := name.upper() == "UID":
             name, *arguments = arguments
         self.by_uid, self.lines, name = by_uid, [], name.lower()
@@ -430,22 +417,3 @@ class Conversation:
 
 def quoted(name):
     return '"' + re.sub(r'(["\\])', r"\\\1", to_utf7(name)) + '"'
-
-
-def parse(command):
-    """A command as nested lists of strings."""
-    stack, position = [[]], 0
-    while token := TOKEN.search(command, position):
-        text, position = token[0], token.end()
-        if text == b"(":
-            stack[-1].append(inner := [])
-            stack.append(inner)
-        elif text == b")":
-            stack.pop()
-        else:
-            if token[1]:
-                text, position = command[position : position + int(token[1])], position + int(token[1])
-            elif text.startswith(b'"'):
-                text = re.sub(rb"\\(.)", rb"\1", text[1:-1])
-            stack[-1].append(text.decode(errors="surrogateescape"))
-    return stack[0]

@@ -1,6 +1,7 @@
 """An IMAP server that follows a script, alone or in front of a real one: for faults and for providers' habits."""
 
 import contextlib
+import io
 import re
 import socket
 import threading
@@ -10,6 +11,7 @@ from tests.servers.ports import LOOPBACK, Endpoint, free_port
 
 GREETING = "* OK [CAPABILITY IMAP4rev1 LITERAL+ SASL-IR STARTTLS AUTH=PLAIN AUTH=XOAUTH2] Ready"
 LITERAL = re.compile(rb"\{(\d+)(\+?)\}\r\n\Z")
+TOKEN = re.compile(rb'[()]|"(?:[^"\\]|\\.)*"|\{(\d+)\+?\}\r\n|(?:[^ ()\[]|\[[^\]]*\])+')
 ALONE = {
     "^CAPABILITY": ["* CAPABILITY IMAP4rev1 LITERAL+ SASL-IR AUTH=PLAIN AUTH=XOAUTH2", "$tag OK Done"],
     "^(LOGIN|AUTHENTICATE|NOOP|ID)": "$tag OK Done",
@@ -82,10 +84,48 @@ class ScriptedImap(Stoppable):
         self._talks.remove(talk)
 
 
+class ThreeScripts:
+    """A server that follows one script on a TLS, a STARTTLS and a plain port. `commands` are those of the first."""
+
+    def __init__(self, ca, script, **options):
+        self._fronts = [
+            ScriptedImap(ca.server_context, script, security=security, **options)
+            for security in ("tls", "starttls", "plain")
+        ]
+        self.tls, self.starttls, self.plain = (front.endpoint for front in self._fronts)
+        self.endpoint, self.commands = self.tls, self._fronts[0].commands
+
+    def stop(self):
+        for front in self._fronts:
+            front.stop()
+
+
+class _Received(io.RawIOBase):
+    """A socket to read, whose position is how much has come from it."""
+
+    def __init__(self, connection):
+        self._connection, self._count = connection, 0
+
+    def readable(self):
+        return True
+
+    def readinto(self, buffer):
+        self._count += (size := self._connection.recv_into(buffer))
+        return size
+
+    def tell(self):
+        return self._count
+
+
 class _Wire:
     def __init__(self, connection):
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.socket, self.file = connection, connection.makefile("rb")
+        self.socket, self.file = connection, io.BufferedReader(_Received(connection), 65536)
+
+    @property
+    def has_more(self):
+        """Whether more came in the same read as what has been consumed."""
+        return self.file.tell() < self.file.raw.tell()
 
     def read_line(self):
         if line := self.file.readline():
@@ -108,12 +148,16 @@ class _Wire:
 
 
 class Talk(_Wire):
-    """One connection, as a reply function sees it: `tag`, `command`, `send`, `read_line`, `forward`, `start_tls`."""
+    """One connection, as a reply function sees it: `tag`, `command`, `send`, `read_line`, `forward`, `start_tls`.
+
+    `state` is the function's to fill.
+    """
 
     def __init__(self, server, connection):
         super().__init__(connection)
         self.server, self.upstream = server, None
-        self.tag, self.command = b"*", b""
+        self.tag, self.command, self.status = b"*", b"", b""
+        self.state = {}
 
     def run(self):
         server = self.server
@@ -144,7 +188,7 @@ class Talk(_Wire):
                 self.send(piece)
 
     def forward(self):
-        """Lets the real server answer the current command."""
+        """Lets the real server answer the current command. `status` is then its last line."""
         self.upstream.socket.sendall(b"%b %b\r\n" % (self.tag, self.server.rewrite_command(self.command)))
         response = b""
         while not response.startswith(self.tag + b" "):
@@ -153,6 +197,7 @@ class Talk(_Wire):
             # Literals were sent along with the command, so this can only be a challenge.
             if response.startswith(b"+"):
                 self.upstream.socket.sendall(self.read_line())
+        self.status = response
 
     def start_tls(self):
         self.file.close()
@@ -162,3 +207,22 @@ class Talk(_Wire):
         super().close()
         if self.upstream:
             self.upstream.close()
+
+
+def parse_command(command):
+    """A command as nested lists of strings."""
+    stack, position = [[]], 0
+    while token := TOKEN.search(command, position):
+        text, position = token[0], token.end()
+        if text == b"(":
+            stack[-1].append(inner := [])
+            stack.append(inner)
+        elif text == b")":
+            stack.pop()
+        else:
+            if token[1]:
+                text, position = command[position : position + int(token[1])], position + int(token[1])
+            elif text.startswith(b'"'):
+                text = re.sub(rb"\\(.)", rb"\1", text[1:-1])
+            stack[-1].append(text.decode(errors="surrogateescape"))
+    return stack[0]

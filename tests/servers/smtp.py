@@ -50,6 +50,7 @@ class Smtp(ThreePorts, Stoppable):
     def __init__(self, ca, *, size_limit=100_000_000, smtputf8=True, mechanisms=MECHANISMS):
         super().__init__()
         self.deliveries = []
+        self.client_names = []  # from EHLO
         self.attempts = Counter()
         self._secrets = {}
         self._refused = {}
@@ -126,6 +127,7 @@ class Smtp(ThreePorts, Stoppable):
 
     async def handle_EHLO(self, server, session, envelope, hostname, responses):
         session.host_name = hostname
+        self.client_names.append(hostname)
         if not self._demands_login:
             responses = [line for line in responses if not line.startswith("250-AUTH")]
         reply = await self._fault_at("EHLO", server)
