@@ -6,9 +6,10 @@ RUN python -m venv --without-pip /opt/mail-gateway \
     && python -m pip --python /opt/mail-gateway/bin/python install --no-cache-dir --constraint constraints.txt .
 
 FROM python:3.13-slim
-RUN useradd --uid 10001 --create-home gateway && install -d -o gateway -m 700 /var/log/mail-gateway
+RUN useradd --uid 10001 --create-home gateway && install -d -o gateway -m 700 /var/log/mail-gateway /var/lib/mail-gateway
 COPY --from=build /opt/mail-gateway /opt/mail-gateway
-ENV PATH=/opt/mail-gateway/bin:$PATH MAIL_BIND=0.0.0.0:8033
+ENV PATH=/opt/mail-gateway/bin:$PATH MAIL_BIND=0.0.0.0:8033 MAIL_STATE_DIR=/var/lib/mail-gateway
+VOLUME /var/lib/mail-gateway
 USER 10001
 EXPOSE 8033
 # To listen on another port, set MAIL_BIND rather than --bind, so that this check follows.

@@ -65,7 +65,7 @@ class Database:
         """Run `job` in a thread. What a `synced` job wrote is on the disk when this returns."""
         try:
             async with asyncio.timeout(_TIMEOUT_SECONDS):
-                return await asyncio.get_running_loop().run_in_executor(self._threads[writes], self._run, job, synced)
+                return await asyncio.wrap_future(self._threads[writes].submit(self._run, job, synced, time.monotonic()))
         except TimeoutError:
             raise StoreDown("its disk did not answer in time", "Check the disk of --state-dir.", "all") from None
 
@@ -75,7 +75,9 @@ class Database:
             thread.submit(self._disconnect)
             thread.shutdown(wait=False)
 
-    def _run(self, job: Job[T], synced: bool) -> T:
+    def _run(self, job: Job[T], synced: bool, queued: float) -> T:
+        if queued < getattr(self._open, "locked_out", 0):  # it has waited behind a job that waited in vain
+            raise _locked()
         try:
             connection = self._connection()
             if synced != self._open.synced:
@@ -83,6 +85,9 @@ class Database:
                 self._open.synced = synced
             return job(connection)
         except (sqlite3.Error, OSError) as error:
+            if _primary_code(error) == sqlite3.SQLITE_BUSY:
+                self._open.locked_out = time.monotonic()
+                raise _locked() from None
             self._disconnect()
             raise _explained(error) from None
 
@@ -101,7 +106,7 @@ class Database:
             connection = self._open.connection = sqlite3.connect(self._file, _LOCK_SECONDS, isolation_level=None)
         try:
             _prepare(connection)
-        except StoreDown:
+        except (StoreDown, sqlite3.Error):
             self._disconnect()
             raise
         return connection
@@ -165,10 +170,12 @@ def _primary_code(error: Exception) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
+def _locked() -> StoreDown:
+    return StoreDown("another process keeps it locked", "End whatever holds the database in --state-dir.", "writes")
+
+
 def _explained(error: sqlite3.Error | OSError) -> StoreDown:
     code = _primary_code(error)
-    if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL):
-        return StoreDown("another process keeps it locked", "End whatever holds the database in --state-dir.", "writes")
     if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR):
         return StoreDown("its database is damaged", _START_AFRESH)
     if code == sqlite3.SQLITE_FULL or getattr(error, "errno", 0) in (errno.ENOSPC, errno.EDQUOT):
