@@ -8,6 +8,7 @@ from gateway.content.headers import Headers
 
 _ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]++@[\w-]++(?:\.[\w-]++)++")
 _COMMENT_OR_STRING = re.compile(r'\([^()]*+\)|"[^"]*+"')
+_MAX_RESULTS = 20
 _DMARC_FAILED = re.compile(r"(?:^|;)\s*+dmarc\s*+=\s*+fail\b", re.IGNORECASE)
 _REMARKS = {
     Remark.FORMS_DISAGREE: "The plain text and the HTML disagree. This is the HTML, which is what a person sees.",
@@ -25,9 +26,9 @@ def header_warnings(headers: Headers) -> list[str]:
         warnings.append("Reply-To is in another domain than From: a reply would go there.")
     if any(_poses(name, address) for name, address in senders):
         warnings.append("The sender's display name poses as another address than the real one.")
-    # Only the topmost was written by the receiving server: the sender can add any number below it.
-    results = headers.raw("authentication-results")[:8000].decode("latin-1")
-    if _DMARC_FAILED.search(_COMMENT_OR_STRING.sub("", results)):
+    # iCloud writes one for each check. A sender can add more, but gains nothing by claiming a failure.
+    results = headers.all("authentication-results")[:_MAX_RESULTS]
+    if any(_DMARC_FAILED.search(_COMMENT_OR_STRING.sub("", each)) for each in results):
         warnings.append("DMARC failed: the From address may be forged.")
     return warnings
 

@@ -22,6 +22,8 @@ class Arrived:
 
 async def append(session: Session, folder: bytes, message: bytes, flags: Sequence[str]) -> tuple[int, int] | None:
     """Store a message. Returns its UIDVALIDITY and UID, where the server says."""
+    if session.selection and (session.selection.folder, session.selection.exchange.name) == (folder, "EXAMINE"):
+        session.select("SELECT", folder)  # Courier stores nothing in a folder that is open only to read
     reply = (await session.send("APPEND", folder, list(flags), encode.Literal(message))).require("store the message")
     match reply.status.code[0], reply.status.code[1].split():
         case "APPENDUID", [uidvalidity, uid]:

@@ -182,7 +182,8 @@ def test_has_attachments(entity, paper_clip):
             "Authentication-Results: mx; spf=pass;\n dmarc=fail (p=none)\nAuthentication-Results: mx; dmarc=pass",
             "DMARC",
         ),
-        ("Authentication-Results: mx; dmarc=pass (; dmarc=fail)\nAuthentication-Results: mx; dmarc=fail", None),
+        ("Authentication-Results: mx; dmarc=pass (; dmarc=fail)", None),
+        ("Authentication-Results: bimi.icloud.com; bimi=none\nAuthentication-Results: mx; dmarc=fail", "DMARC"),
     ],
 )
 def test_header_warnings(headers, word):

@@ -32,7 +32,7 @@ class Courier(ThreeScripts, Stoppable):
     separator = "."
 
     def __init__(self, ca):
-        file_monitor = find_program("gam_server", UNPACKED / "lib/gamin")
+        file_monitor = find_program("gam_server", UNPACKED / "libexec")
         self._folder = Path(tempfile.mkdtemp(prefix="courier-"))
         # Without its file monitor, Courier takes seconds over each login.
         self._monitor = subprocess.Popen(
