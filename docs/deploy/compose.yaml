@@ -54,7 +54,7 @@ services:
     image: valkey/valkey:8-alpine
     restart: unless-stopped
     # The send ledger must survive a restart, and must never be evicted.
-    command: valkey-server --requirepass ${VALKEY_PASSWORD:?} --appendonly yes --maxmemory 256mb --maxmemory-policy noeviction
+    command: valkey-server --requirepass ${VALKEY_PASSWORD:?} --appendonly yes --appendfsync always --maxmemory 256mb --maxmemory-policy noeviction
     volumes: ["state:/data"]
     networks: [state]
 

@@ -50,6 +50,31 @@ def test_any_letter_case_matches_but_no_look_alike(rules):
     assert [loaded.rights(user).allow_delete for user in ("KIM", "JÖRG", "\u212aim")] == [True, True, False]
 
 
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "kim@bücher.example",
+        " KIM@BÜCHER.example.",
+        "\u212aim@xn--bcher-kva.example",
+        '"kim"@bu\u0308cher.example',
+        "ｋｉｍ＠bücher.example",
+    ],
+)
+def test_no_spelling_of_a_login_slips_past_blocked_or_except(rules, spelling):
+    loaded = rules(
+        'Blocked = "Kim@Bücher.example; @gone.example"\n[[rule]]\nusers = "*"\nExcept = ["kim@bücher.example"]\nallow_delete = true'
+    )
+    assert loaded.blocking(spelling) and not loaded.rights(spelling).allow_delete
+    assert loaded.blocking("anyone@GONE.example") == "@gone.example"
+    assert not loaded.blocking("kimi@bücher.example") and loaded.rights("kimi@bücher.example").allow_delete
+
+
+def test_an_exception_keeps_what_other_rules_give(rules):
+    own_rule = '[[rule]]\nusers = ["intern@example.org"]\nallow_organize = false\nallow_delete = true'
+    rights = rules(EXAMPLE + own_rule).rights("intern@example.org")
+    assert (rights.allow_organize, rights.allow_delete) == (False, True)
+
+
 def test_rules_add_to_the_flags(rules):
     more = '[[rule]]\nusers = "*"\nsends_per_hour = 60\ncalls_per_minute = 0'
     rights = rules(EXAMPLE + more, allow_send=True, send_allow="boss@partner.example").rights("ann@example.org")
@@ -87,6 +112,10 @@ def test_it_reads_the_same_however_it_was_saved(rules, saved):
         (ANN + "allow_send = true\nALLOW_SEND = false", {}, "given twice"),
         ('[rule]\nusers = ["ann"]', {}, "Start each rule with [[rule]]"),
         (ANN + "allow_send =", {}, "is not valid TOML"),
+        (ANN + 'blocked = ["bob@example.org"]', {}, "rule 1, blocked: move it to the top"),
+        ('blocked = ["*@example.org"]', {}, "blocked: expected logins"),
+        ("blocked = true", {}, "blocked: expected a list"),
+        (ANN + 'except = ["ann@exmaple.org"]', {}, "rule 1, except: ann@exmaple.org is not among"),
         (ANN.encode("utf-16"), {}, "Save it as UTF-8"),
     ],
 )
@@ -120,3 +149,27 @@ def test_rules_are_enforced_and_reloaded_and_a_bad_file_changes_nothing(start_ga
     assert clients[1].call("delete", folder="Junk", expect_messages=0).code == "NOT_ALLOWED"
     assert reload("[[rule]]\nusers = 7", "the old rules stay") == [None, "NOT_ALLOWED"]
     assert reload(rule.format(users[1].address), "Reloaded") == ["NOT_ALLOWED", None]
+
+
+@pytest.mark.servers("dovecot")
+def test_a_reload_takes_one_person_out_and_shuts_another_out(start_gateway, gateway_env, new_user, smtp, tmp_path):
+    users = _, intern, leaver = new_user(), new_user(), new_user()
+    rule = '[[rule]]\nusers = ["@example.org"]\nallow_send = true\nsend_allow = ["@example.org"]\n'
+    (path := tmp_path / "policy.toml").write_text(rule)
+    server = start_gateway("--policy", path, "--reuse-sessions", "60")
+    clients = [server.client(user) for user in users]
+    assert [send(client, "Before").code for client in clients] == [None] * 3
+
+    path.write_text(f'blocked = ["{leaver.address}"]\n{rule}except = ["{intern.address}"]')
+    server.process.send_signal(signal.SIGHUP)
+    wait_until(lambda: "Reloaded" in server.log)
+    logins = leaver.login_attempts, smtp.attempts[leaver.address]
+    assert [send(client, "After").code for client in clients] == [None, "NOT_ALLOWED", "NOT_ALLOWED"]
+    assert [client.call("search").code for client in clients] == [None, None, "NOT_ALLOWED"]
+    assert "NOT_ALLOWED" in clients[2].request("resources/read", {"uri": "email://status"}).body
+    assert (leaver.login_attempts, smtp.attempts[leaver.address]) == logins
+
+    for user, words in ((intern, "its `except` names this user"), (leaver, "This user is blocked")):
+        assert (
+            words in run_command("doctor", "--json", "--policy", path, "--user", user.address, env=gateway_env).stdout
+        )
