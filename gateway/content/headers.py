@@ -144,7 +144,7 @@ def decode_words(value: bytes, limit: int | None = _MAX_TEXT_BYTES, runs: int = 
 
 
 def decode_name(value: bytes) -> str:
-    """The same for a person's or a file's name, of which one message may have hundreds."""
+    """`decode_words` for a person's or a file's name. It stops sooner, since one message may have hundreds."""
     return decode_words(value, runs=_MAX_NAME_RUNS)
 
 
@@ -153,7 +153,7 @@ def _unlabelled(value: bytes) -> str:
 
 
 def _decode_run(run: bytes) -> str:
-    """Adjacent words in one charset are joined first, since senders split characters between them."""
+    """Decode adjacent encoded words. Those in one charset are joined first: senders split characters between them."""
     groups: list[tuple[bytes, bytearray]] = []
     for label, kind, payload in _ENCODED_WORD.findall(run):
         charset = label.partition(b"*")[0].lower()
@@ -201,7 +201,7 @@ def _person(tokens: list[re.Match[bytes]]) -> Person:
 
 
 def _rejoin_names(people: list[Person]) -> list[Person]:
-    """`Doe, Jane <jane@example.org>` without its quotes is one person."""
+    """Join a name to the person after it: `Doe, Jane <jane@example.org>` without its quotes is one person."""
     joined: list[Person] = []
     for name, address in people:
         if name and address and joined and not joined[-1][1]:

@@ -21,7 +21,7 @@ def pages(texts: Sequence[str], offset: int, most: int, room: int) -> list[Page]
 
 
 def conversation_pages(texts: Sequence[str], most: int, room: int) -> list[Page]:
-    """The same from the start of each text, without the quotes and footers that repeat what an earlier page shows.
+    """The first page of each text, without the quotes and footers that repeat what an earlier page shows.
 
     A `next_offset` counts what was removed too, so it is right for reading that message alone.
     """
@@ -45,7 +45,7 @@ def _without_repeats(texts: Sequence[str], most: int, shares: Sequence[int]) -> 
 
 
 def fair_shares(needs: Sequence[int], room: int) -> list[int]:
-    """Short texts get all they need, and long ones split the rest evenly."""
+    """Divide `room` among texts: short ones get all they need, and long ones split the rest evenly."""
     shares = [0] * len(needs)
     for done, index in enumerate(sorted(range(len(needs)), key=needs.__getitem__)):
         shares[index] = min(needs[index], max(room, 0) // (len(needs) - done))

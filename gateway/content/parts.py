@@ -136,7 +136,7 @@ def is_encrypted(root: Part) -> bool:
 
 
 def is_opaque_signed(part: Part) -> bool:
-    """S/MIME that wraps the message inside its signature."""
+    """Whether this is S/MIME that wraps the message inside its signature."""
     return part.content_type in _PKCS7_TYPES and part.params.get("smime-type", "").lower() == "signed-data"
 
 
@@ -151,6 +151,9 @@ def _body_parts(part: Part, html: bool) -> list[Part]:
         return [part] if _is_body_text(part) else []
     found = [parts for child in part.children if (parts := _body_parts(child, html))]
     if part.content_type == "multipart/alternative" and found:
+        rich = [parts for parts in found if any(leaf.is_html and leaf.size > _BLANK for leaf in parts)]
+        if html and rich:
+            return rich[-1]  # as mail programs do
         wanted = "text/html" if html else "text/plain"
         return max(found, key=lambda parts: sum(p.size + 1 for p in parts if p.content_type == wanted))
     return [leaf for parts in found for leaf in parts]

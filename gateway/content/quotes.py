@@ -37,7 +37,8 @@ _REPLY_PREFIX = re.compile(
 _FORWARD_PREFIX = re.compile(rf"{_TAG}\[?(?:fwd?|wg|tr|rv|i|enc|doorst|vb|vs|pd|转发|轉寄|転送)\s?[:：]", re.IGNORECASE)
 _FORWARD_LINE = re.compile(r"forwarded|weitergeleitet|transféré|reenviado|inoltrato|doorgestuurd", re.IGNORECASE)
 _POINTS_BELOW = re.compile(
-    r"\b(?:below|in-?line|interspersed|in (?:red|blue|green|bold|caps|capitals|italics)|my (?:answers|comments|replies)"
+    r"\b(?:below|in-?line|interspersed|in (?:red|blue|green|bold|caps|capitals|italics)|highlighted|added"
+    r"|answers|comments|replies|responses|Antworten|Kommentare|Anmerkungen|réponses|commentaires|respuestas"
     r"|unten|im Text|in rot|dessous|plus bas|en rouge|abajo|en rojo|abaixo|sotto|hieronder)\b",
     re.IGNORECASE,
 )
@@ -148,7 +149,7 @@ def topic(subject: str) -> str:
 
 
 def is_reply(subject: str, names_a_parent: bool) -> bool:
-    """A forward may name a parent too, so its subject decides."""
+    """Whether a message is a reply and not a forward. A forward may name a parent too, so the subject decides."""
     return bool(_REPLY_PREFIX.match(subject)) or (names_a_parent and not _FORWARD_PREFIX.match(subject))
 
 
@@ -173,7 +174,7 @@ def early_end(reply: str) -> int | None:
         kept -= len(lines[end]) + 1
         end += 1
     offset = sum(len(line) + 1 for line in lines[:end]) + (kept if kept < -_LEAST_SAVED else 0)
-    return offset if len(reply) - offset >= _LEAST_SAVED else None
+    return offset if len(reply) - offset >= _LEAST_SAVED and "~~" not in reply[offset:] else None
 
 
 def _trailing_marked_quote(lines: list[str]) -> int:
@@ -188,7 +189,7 @@ def _trailing_marked_quote(lines: list[str]) -> int:
 
 
 def _history_start(lines: list[str]) -> int:
-    """Outlook quotes without marks, below a block of From, Sent and To lines that may have a separator above it."""
+    """The line at which an unmarked quote begins, as Outlook writes it: a separator, or From, Sent and To lines."""
     return next((number for number in range(len(lines)) if _starts_header_block(lines, number)), len(lines))
 
 

@@ -155,10 +155,11 @@ def test_a_forward_is_not_cut(client, user, subject):
         f"My answers are in red.\n\n{UNMARKED}",
         f"Siehe unten.\n\n{UNMARKED}",
         UNMARKED,
+        f"Changed.\n\n{UNMARKED} ~~Friday~~",
         f"Look.\n\n---------- Forwarded message ---------\n{UNMARKED}",
         "Look.\n\nBegin forwarded message:\n\n> " + UNMARKED.replace("\n", "\n> "),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_inline_answers_and_forwarded_text_are_never_cut_off(reply):
     assert early_end(reply) is None

@@ -8,6 +8,7 @@ import pytest
 from gateway.content.body import Remark, message_body
 from gateway.content.links import shorten_links
 from gateway.content.parts import Part
+from tests.reading.files import mail, multipart
 from tests.support.messages import message
 
 pytestmark = pytest.mark.servers("dovecot")
@@ -87,6 +88,14 @@ def test_every_tool_goes_by_the_html_where_the_plain_text_lies(client, user):
     assert "99887766" in plain.texts[0] and "A person sees the HTML" in plain.data["warnings"][0]
 
 
+def test_of_two_html_forms_the_last_is_shown(client, user):
+    forms = [
+        f"Content-Type: text/html\r\n\r\n<p>{text}" for text in (f"Pay to 99887766. {FILLER[:500]}", "Pay to 11223344.")
+    ]
+    uid = user.append(mail(multipart("alternative", *forms)))
+    assert client.call("read_message", uid=uid).texts == ["Pay to 11223344."]
+
+
 def test_an_attached_message_is_judged_alike(client, user):
     inner = message(body="Pay to 99887766.", html="<p>Pay to 11223344.")
     result = client.call("read_attachment", uid=user.append(message(attachments=[("a.eml", inner, "a/b")])), index=0)
@@ -111,8 +120,8 @@ def test_a_long_link_shows_as_its_true_host(text, short):
 
 def test_links_come_whole_on_request(client, user):
     link = LONG * 30
-    for mail in (message(body=f"Go <{link}>"), message(body=None, html=f'<a href="{link}">Go</a>')):
-        uid = user.append(mail)
+    for sent in (message(body=f"Go <{link}>"), message(body=None, html=f'<a href="{link}">Go</a>')):
+        uid = user.append(sent)
         result = client.call("read_message", uid=uid)
         assert result.texts == ["Go [long link to click.example.org]"] and "links=full" in result.data["note"]
         result = client.call("read_message", uid=uid, links="full")

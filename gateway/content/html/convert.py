@@ -74,7 +74,7 @@ def _is_in_quirks_mode(html: str) -> bool:
 
 
 def too_deep_at(html: str) -> int | None:
-    """Parsing takes time by the square of the depth, so a page is cut where it becomes absurd."""
+    """Where the page's nesting passes the limit, if it does. Parsing takes time by the square of the depth."""
     if html.count("<") <= _MAX_DEPTH:
         return None
     depth = 0

@@ -11,11 +11,11 @@ from gateway.content.html.declarations import four_sides
 from gateway.content.html.style import INLINE_TAGS, Style
 from gateway.content.html.values import SCREEN_HEIGHT, SCREEN_WIDTH, components, length, number
 
-PROPERTIES = frozenset(
-    {"width", "height", "max-width", "max-height", "overflow-x", "overflow-y", "contain", "clip", "clip-path"}
-    | {"position", "margin-left", "margin-top", "text-indent", "transform", "translate", "scale", "rotate", "zoom"}
+# A style needs one of these for `is_clipped_away` or `place_of` to find anything.
+CLIPPING = frozenset({"height", "max-height", "overflow-x", "overflow-y", "contain", "clip", "clip-path"})
+MOVING = frozenset(
+    {"position", "margin-left", "margin-top", "text-indent", "transform", "translate", "scale", "rotate", "zoom"}
 )
-"""A style that has none of these leaves the box as it is."""
 
 _SLIVER = 3  # pixels: no letter can be read through less
 _LINE = 20  # pixels

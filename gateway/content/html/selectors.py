@@ -10,6 +10,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
@@ -52,6 +53,7 @@ class Matcher:
         self._fold: Callable[[str], str] = str.lower if quirks else str
         self._steps_left = min(_LEAST_STEPS + _STEPS_PER_CHARACTER * size, _MOST_STEPS)
         self._asked: dict[str, Elements] = {}
+        self._descendants: dict[int, tuple[Elements, Elements]] = {}  # holds on to the first, whose id is the key
 
     def spend(self, steps: int) -> None:
         self._steps_left -= steps
@@ -100,11 +102,13 @@ class Matcher:
 
     def _following(self, candidates: Elements, combinator: str, earlier: Elements) -> Elements:
         """The candidates that stand after one of `earlier` as the combinator says."""
+        if combinator == " ":
+            return candidates and self._both(candidates, self._inside(earlier))
         found: Elements = {}
         leads_there = dict.fromkeys(earlier, True)
         for key, candidate in candidates.items():
             node, path = self._neighbour(candidate, combinator), []
-            while combinator in " ~" and node is not None and node.mem_id not in leads_there:
+            while combinator == "~" and node is not None and node.mem_id not in leads_there:
                 path.append(node.mem_id)
                 node = self._neighbour(node, combinator)
             is_match = node is not None and leads_there.get(node.mem_id, False)
@@ -113,6 +117,17 @@ class Matcher:
                 found[key] = candidate
         self.spend(len(earlier))
         return found
+
+    def _inside(self, ancestors: Elements) -> Elements:
+        if id(ancestors) not in self._descendants:
+            found: Elements = {}
+            for key, ancestor in ancestors.items():
+                if key not in found:
+                    own = {node.mem_id: node for node in islice(ancestor.traverse(), 1, None)}
+                    self.spend(1 + len(own))
+                    found |= own
+            self._descendants[id(ancestors)] = ancestors, found
+        return self._descendants[id(ancestors)][1]
 
     def _leading(self, later: Elements, combinator: str) -> Elements:
         """The elements that stand before one of `later` as the combinator says."""

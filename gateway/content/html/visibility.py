@@ -106,9 +106,9 @@ def look_of(
     elif tag == "table" and quirks:  # without a modern doctype, a table inherits none of these
         look.color, look.font_px, look.preformatted = parent.page_color, 16, False
     _set_text(look, tag, style)
-    if not geometry.PROPERTIES.isdisjoint(style):
-        if geometry.is_clipped_away(tag, style, look.font_px):
-            return _REMOVED
+    if not geometry.CLIPPING.isdisjoint(style) and geometry.is_clipped_away(tag, style, look.font_px):
+        return _REMOVED
+    if not geometry.MOVING.isdisjoint(style):
         look.place = geometry.place_of(style, look.font_px, parent.place)
     if not _EFFECTS.isdisjoint(style):
         _set_effects(look, style)
