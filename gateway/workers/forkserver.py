@@ -3,8 +3,8 @@
 Rules:
 - It is a new interpreter with an empty environment, and is never sent a secret or any mail. Of each worker it gets
   only a socket, which it passes on unread.
-- It stays small until its first request, and then imports what bodies need. The readers of files follow between
-  requests: a worker imports for itself what it still lacks.
+- It stays small until its first request, and then imports what bodies need. Once told to, it imports the
+  readers of files, between requests: a worker imports for itself what it still lacks.
 - It ends, with all its workers, when the server closes its socket.
 """
 
@@ -27,7 +27,7 @@ from pathlib import Path
 
 from gateway import content
 from gateway.workers.sandbox import Sandbox
-from gateway.workers.wire import REQUEST, Event, Setup
+from gateway.workers.wire import FORK, LOAD_READERS, REQUEST, Event, Setup
 from gateway.workers.worker import limit_memory, peak_memory, work
 
 _FOR_BODIES = ("gateway.workers.jobs", "gateway.content.charset", "gateway.content.html.convert")
@@ -50,6 +50,7 @@ class _ForkServer:
         self._control = control
         self._setup = setup
         self._sandbox = Sandbox([Path(path) for path in setup.private])
+        self._loading: Iterator[bool] | None = None
         self._pids: dict[int, int] = {}
         self._workers: dict[int, tuple[int, mmap.mmap]] = {}  # by pid: its number, and its count of steps
         self._say(self._sandbox.gaps)
@@ -61,27 +62,29 @@ class _ForkServer:
         signal.signal(signal.SIGCHLD, lambda *_: None)
         select.select([self._control], [], [])
         list(_preload(_FOR_BODIES))
-        modules = pkgutil.walk_packages(content.__path__, "gateway.content.") if self._setup.reads_files else ()
-        loading, busy = _preload(module.name for module in modules), True
         while True:
-            ready, _, _ = select.select([self._control, child_ended], [], [], 0 if busy else None)
+            ready, _, _ = select.select([self._control, child_ended], [], [], 0 if self._loading else None)
             if child_ended in ready:
                 child_ended.recv(4096)
                 self._reap()
             if self._control in ready:
                 self._obey()
-            if not ready:
-                busy = next(loading, False)
+            if not ready and self._loading and not next(self._loading, False):
+                self._loading = None
 
     def _obey(self) -> None:
         request, channels, _, _ = socket.recv_fds(self._control, REQUEST.size, 1)
         if not request:
             raise EOFError
-        number, signal_number = REQUEST.unpack(request)
-        if not signal_number:
+        number, command = REQUEST.unpack(request)
+        if command == FORK:
             self._fork(number, *channels)
+        elif command == LOAD_READERS:
+            self._loading = _preload(
+                found.name for found in pkgutil.walk_packages(content.__path__, "gateway.content.")
+            )
         elif number in self._pids:
-            os.kill(self._pids[number], signal_number)
+            os.kill(self._pids[number], command)
 
     def _fork(self, number: int, channel: int) -> None:
         progress = mmap.mmap(-1, 8)

@@ -79,18 +79,18 @@ class Workers:
         self._metrics = metrics or Metrics()
         self._private = [str(path.absolute()) for path in (*private, Path())]
         self._memory = min(self._budget.total // 2, _MOST_WORKER_BYTES)
-        self._fork_servers: dict[bool, ForkServer] = {}
+        self._running: ForkServer | None = None
         self._idle: dict[Hashable, tuple[Worker, asyncio.TimerHandle]] = {}
         self._turns = Turns(lambda: self._budget.for_workers - len(self._idle) * WORKER_BYTES)
         self._closed = False
 
     def start(self) -> None:
         """Get ready for the first mail without waiting, and log what the sandbox cannot do here."""
-        self._fork_server(reads_files=False).gaps.add_done_callback(lambda gaps: self._log_start(gaps.result()))
+        self._fork_server().gaps.add_done_callback(lambda gaps: self._log_start(gaps.result()))
 
     async def sandbox_gaps(self) -> list[str] | None:
         """What a worker can do here that it should not, each with its remedy. None if no worker can start."""
-        return await asyncio.shield(self._fork_server(reads_files=False).gaps)
+        return await asyncio.shield(self._fork_server().gaps)
 
     async def run(self, owner: Hashable, job: Job[T]) -> T:
         [outcome] = await self.run_each(owner, [job])
@@ -120,15 +120,16 @@ class Workers:
         self._closed = True
         for owner in list(self._idle):
             self._retire(owner)
-        for fork_server in self._fork_servers.values():
-            await fork_server.close()
+        if self._running:
+            await self._running.close()
 
     async def _work_off(self, owner: Hashable, queue: deque[_Task[T]], stateless: bool, sharers: int) -> None:
         """Take tasks from `queue` until it is empty, with a new worker after each task that is cut short."""
         async with self._turns.take(owner) as turn:
             while queue and not turn.evicted and not self._closed:
                 try:
-                    worker = (stateless and self._take_idle(owner)) or await self._fork_server(not stateless).fork()
+                    idle = self._take_idle(owner) if stateless else None
+                    worker = idle or await self._fork_server().fork(reads_files=not stateless)
                 except OSError as error:
                     queue.popleft().outcome = self._fault("start", exception=type(error).__name__)
                     continue
@@ -203,12 +204,10 @@ class Workers:
         message = "A fault in the gateway kept this from being read. Try once more, then tell the gateway's admin."
         return GatewayError(Code.INTERNAL, message)
 
-    def _fork_server(self, reads_files: bool) -> ForkServer:
-        """Bodies have a small one of their own: it starts sooner, and each of its workers costs less."""
-        running = self._fork_servers.get(reads_files)
-        if not running or not running.alive:
-            running = self._fork_servers[reads_files] = ForkServer(Setup(self._memory, self._private, reads_files))
-        return running
+    def _fork_server(self) -> ForkServer:
+        if not (self._running and self._running.alive):
+            self._running = ForkServer(Setup(self._memory, self._private))
+        return self._running
 
     def _log_start(self, gaps: list[str] | None) -> None:
         if gaps is None and not self._closed:

@@ -1,4 +1,4 @@
-"""The server's side of a fork server, and of each worker that it forks."""
+"""The server's side of the fork server, and of each worker that it forks."""
 
 import asyncio
 import itertools
@@ -43,6 +43,7 @@ class ForkServer:
         self._control.setblocking(False)
         self._loop.add_reader(self._control.fileno(), self._receive)
         self._received = b""
+        self._has_readers = False
         self._unsent: deque[tuple[bytes, socket.socket | None]] = deque()
         self._numbers = itertools.count()
         self._workers: dict[int, Worker] = {}
@@ -51,7 +52,7 @@ class ForkServer:
         self.gaps: asyncio.Future[list[str] | None] = self._loop.create_future()
         """What its sandbox leaves open, or None if it did not start."""
 
-    async def fork(self) -> "Worker":
+    async def fork(self, *, reads_files: bool) -> "Worker":
         ours, theirs = socket.socketpair()
         try:
             reader, writer = await asyncio.open_unix_connection(sock=ours, limit=_CHUNK)
@@ -63,12 +64,15 @@ class ForkServer:
             raise
         number = next(self._numbers)
         worker = self._workers[number] = Worker(self, number, reader, writer)
-        self.request(number, 0, theirs)
+        self.request(number, wire.FORK, theirs)
+        if reads_files and not self._has_readers:
+            self._has_readers = True
+            self.request(number, wire.LOAD_READERS)
         return worker
 
-    def request(self, number: int, signal_number: int, channel: socket.socket | None = None) -> None:
+    def request(self, number: int, command: int, channel: socket.socket | None = None) -> None:
         if self.alive:
-            self._unsent.append((REQUEST.pack(number, signal_number), channel))
+            self._unsent.append((REQUEST.pack(number, command), channel))
             self._send()
 
     def stop(self) -> None:

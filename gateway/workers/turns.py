@@ -2,14 +2,14 @@
 
 Rules:
 - Every turn starts as a quick one. It waits only for other quick ones, which soon end or become slow.
-- Of the slow turns, one for each core runs and the others are paused. Mailboxes that have had least CPU go first.
+- Of the slow turns, one for each core runs and the others are paused. Mailboxes with least CPU of late go first.
 - A call holds an IMAP session all the while, so slow turns are few. One too many is ended with SERVER_BUSY.
 - When workers hold more memory than the budget leaves them, the largest is ended with SERVER_BUSY too.
 """
 
 import asyncio
-import math
 import os
+import time
 from collections import Counter, deque
 from collections.abc import AsyncIterator, Callable, Hashable
 from contextlib import asynccontextmanager
@@ -25,6 +25,7 @@ _TICK_SECONDS = 0.025
 _QUICK_SECONDS = 0.05
 _MOST_QUICK = min(4 * CORES, 24)
 _MOST_SLOW = 24
+_HALF_LIFE_SECONDS = 30
 _SHARE_OF_CLOCK = 0.1  # a turn that uses no CPU ages too, or a worker that sleeps would keep its place for ever
 
 
@@ -55,6 +56,8 @@ class Turns:
         self._turns: list[Turn] = []  # oldest first
         self._waiting: deque[tuple[Turn, asyncio.Future[None]]] = deque()
         self._newest_next = False
+        self._served: dict[Hashable, float] = {}  # seconds of slow turns, by owner, fading
+        self._ticked_at = time.monotonic()
         self._timer: asyncio.TimerHandle | None = None
 
     @asynccontextmanager
@@ -83,9 +86,13 @@ class Turns:
 
     def _tick(self) -> None:
         self._timer = None
+        kept = 0.5 ** ((time.monotonic() - self._ticked_at) / _HALF_LIFE_SECONDS)
+        self._ticked_at = time.monotonic()
+        self._served = {owner: seconds * kept for owner, seconds in self._served.items() if seconds > 0.001}
         for turn in self._turns:
-            if not turn.paused:
-                _measure(turn)
+            used = 0 if turn.paused else _measure(turn)
+            if turn.is_slow:
+                self._served[turn.owner] = self._served.get(turn.owner, 0) + used
         self._evict()
         self._share_cores()
         self._admit()
@@ -109,23 +116,21 @@ class Turns:
 
     def _share_cores(self) -> None:
         slow = [turn for turn in self._turns if turn.is_slow and not turn.evicted]
-        served: Counter[Hashable] = Counter()
-        for turn in slow:
-            served[turn.owner] += math.ceil(1000 * turn.seconds)
         # Only a fourfold difference counts. Among equals the oldest runs, so that some finish early.
-        slow.sort(key=lambda turn: served[turn.owner].bit_length() // 2)
+        slow.sort(key=lambda turn: int(self._served[turn.owner] / _QUICK_SECONDS).bit_length() // 2)
         for place, turn in enumerate(slow):
             turn.paused = place >= CORES
             if turn.worker:
                 turn.worker.pause(turn.paused)
 
 
-def _measure(turn: Turn) -> None:
-    """A turn is first looked at after a whole tick, so most never cost a look."""
-    used = 0.0
+def _measure(turn: Turn) -> float:
+    """Add to a turn what it has used since the last tick. Its first tick is free, so most turns never cost a look."""
+    used = _TICK_SECONDS * _SHARE_OF_CLOCK
     if turn.worker and turn.seconds:
         usage = turn.worker.usage()
-        used, turn.usage = usage.seconds - turn.usage.seconds, usage
-    turn.seconds += max(used, _TICK_SECONDS * _SHARE_OF_CLOCK)
+        used, turn.usage = max(usage.seconds - turn.usage.seconds, used), usage
+    turn.seconds += used
     if turn.worker and turn.is_slow:
         turn.worker.yield_cpu()
+    return used

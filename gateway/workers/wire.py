@@ -1,4 +1,4 @@
-"""What the server, its fork servers and their workers say to each other.
+"""What the server, its fork server and the workers say to each other.
 
 Rules:
 - A job is pickled: a worker may trust the server.
@@ -22,8 +22,9 @@ from gateway.content.limits import TooLarge
 
 T = TypeVar("T")
 
-REQUEST = struct.Struct("!QI")
-"""To a fork server: a worker's number, and the signal to send it. Signal 0, with a socket, asks for a new one."""
+REQUEST = struct.Struct("!Qi")
+"""To the fork server: a worker's number, and a signal to send it or one of the two commands below."""
+FORK, LOAD_READERS = 0, -1  # the first comes with the new worker's socket
 COUNT_BYTES = 2
 """Jobs are sent in batches, each of which starts with how many it holds. A job is its `Limits`, then its call."""
 
@@ -42,13 +43,11 @@ class Setup:
     memory: int
     """What each worker may use, in bytes."""
     private: list[str]
-    reads_files: bool
-    """Whether to import all of `content`, or only what bodies need."""
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Event:
-    """From a fork server, as a line of JSON: a worker began, or ended. Its first line is its sandbox's gaps."""
+    """From the fork server, as a line of JSON: a worker began, or ended. Its first line is its sandbox's gaps."""
 
     number: int
     pid: int = 0
