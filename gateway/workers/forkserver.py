@@ -28,7 +28,7 @@ from pathlib import Path
 from gateway import content
 from gateway.workers.sandbox import Sandbox
 from gateway.workers.wire import FORK, LOAD_READERS, REQUEST, Event, Setup
-from gateway.workers.worker import limit_memory, peak_memory, work
+from gateway.workers.worker import limit_memory, own_memory, peak_memory, work
 
 _FOR_BODIES = ("gateway.workers.jobs", "gateway.content.charset", "gateway.content.html.convert")
 _MOST_DESCRIPTORS = 64  # it holds a handful, however many workers there are
@@ -50,7 +50,7 @@ class _ForkServer:
         self._control = control
         self._setup = setup
         self._sandbox = Sandbox([Path(path) for path in setup.private])
-        self._loading: Iterator[bool] | None = None
+        self._loading: Iterator[bool] | None = _preload(["gateway.content.compose.composer"])
         self._pids: dict[int, int] = {}
         self._workers: dict[int, tuple[int, mmap.mmap]] = {}  # by pid: its number, and its count of steps
         self._say(self._sandbox.gaps)
@@ -97,7 +97,7 @@ class _ForkServer:
             if not pid:
                 self._become_worker(channel, progress)
             self._pids[number], self._workers[pid] = pid, (number, progress)
-            self._say(asdict(Event(number, pid)))
+            self._say(asdict(Event(number, pid, own_memory().private)))
         os.close(channel)
 
     def _become_worker(self, channel: int, progress: mmap.mmap) -> None:
@@ -121,9 +121,10 @@ class _ForkServer:
             if pid in self._workers:
                 number, progress = self._workers.pop(pid)
                 del self._pids[number]
+                exit_code = os.waitstatus_to_exitcode(status)
                 with progress:
                     steps = int.from_bytes(progress, sys.byteorder)
-                self._say(asdict(Event(number, pid, os.waitstatus_to_exitcode(status), steps, peak_memory(usage))))
+                self._say(asdict(Event(number, exit_code=exit_code, steps=steps, peak_memory=peak_memory(usage))))
 
     def _say(self, message: object) -> None:
         self._control.sendall(json.dumps(message).encode() + b"\n")

@@ -26,7 +26,7 @@ from gateway.monitoring.metrics import Metrics
 from gateway.settings.model import MEGABYTE
 from gateway.workers import jobs, wire
 from gateway.workers.processes import ForkServer, Worker
-from gateway.workers.turns import CORES, WORKER_BYTES, Turn, Turns
+from gateway.workers.turns import WORKER_BYTES, Turn, Turns
 from gateway.workers.wire import Answer, Event, Job, Limits, Setup
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ _CPU_SECONDS = 12
 _STALL_SECONDS = 4
 _IDLE_SECONDS = 2
 _IDLE_SHARE = 1 / 4  # of the memory budget
-_MOST_WORKERS_FOR_A_BATCH = min(CORES, 4)
+_MOST_WORKERS_FOR_A_BATCH = 4
 _SEND_JOBS, _SEND_BYTES = 16, 128 * 1024  # how much a worker is sent at a time
 _SPARE_ANSWER_BYTES = 32 * MEGABYTE
 _TEXT_BYTES_A_SECOND = 100_000  # ordinary HTML is parsed some twenty times as fast
@@ -81,7 +81,7 @@ class Workers:
         self._memory = min(self._budget.total // 2, _MOST_WORKER_BYTES)
         self._running: ForkServer | None = None
         self._idle: dict[Hashable, tuple[Worker, asyncio.TimerHandle]] = {}
-        self._turns = Turns(lambda: self._budget.for_workers - len(self._idle) * WORKER_BYTES)
+        self._turns = Turns(self._make_room)
         self._closed = False
 
     def start(self) -> None:
@@ -110,7 +110,8 @@ class Workers:
         if tasks:
             queue, stateless = deque(tasks), jobs.is_stateless(batch[0].function)
             # Another worker costs as much as several bodies, or about one file.
-            count = min(1 + (len(tasks) - 1) // (_SEND_JOBS if stateless else 1), _MOST_WORKERS_FOR_A_BATCH)
+            worthwhile = 1 + (len(tasks) - 1) // (_SEND_JOBS if stateless else 1)
+            count = min(worthwhile, self._turns.free_cores or 1, _MOST_WORKERS_FOR_A_BATCH)
             with suppress(TimeoutError):
                 async with asyncio.timeout_at(deadline):
                     await _side_by_side([self._work_off(owner, queue, stateless, count) for _ in range(count)])
@@ -214,6 +215,12 @@ class Workers:
             self._fault("start")
         for gap in gaps or ():
             log.warning("Workers are not fully confined", extra={"fields": {"gap": gap}})
+
+    def _make_room(self, size: int) -> bool:
+        """Whether busy workers may hold `size` bytes. Idle ones give way to them."""
+        while self._idle and size + len(self._idle) * WORKER_BYTES > self._budget.for_workers:
+            self._retire(next(iter(self._idle)))
+        return size <= self._budget.for_workers
 
     def _take_idle(self, owner: Hashable) -> Worker | None:
         if owner not in self._idle:

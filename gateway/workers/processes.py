@@ -47,7 +47,6 @@ class ForkServer:
         self._unsent: deque[tuple[bytes, socket.socket | None]] = deque()
         self._numbers = itertools.count()
         self._workers: dict[int, Worker] = {}
-        self.pid = self._process.pid
         self.alive = True
         self.gaps: asyncio.Future[list[str] | None] = self._loop.create_future()
         """What its sandbox leaves open, or None if it did not start."""
@@ -125,7 +124,7 @@ class ForkServer:
             if not self.gaps.done():
                 self.gaps.set_result(message)
             elif (event := Event(**message)).exit_code is None:
-                self._workers[event.number].pid = event.pid
+                self._workers[event.number].began = event
             else:
                 self._workers.pop(event.number).ended.set_result(event)
 
@@ -146,7 +145,7 @@ class Worker:
         self._reader = reader
         self._writer = writer
         self._paused = False
-        self.pid = 0
+        self.began: Event | None = None
         self.ended: asyncio.Future[Event] = asyncio.get_running_loop().create_future()
 
     async def send(self, batch: list[list[bytes]]) -> None:
@@ -171,18 +170,18 @@ class Worker:
         import psutil
 
         with suppress(psutil.Error):
-            if self.pid and not self.ended.done():
-                process = psutil.Process(self.pid)
-                own, inherited = process.memory_info(), psutil.Process(self._parent.pid).memory_info()
-                grown = (own.rss - getattr(own, "shared", 0)) - (inherited.rss - getattr(inherited, "shared", 0))
+            if self.began and not self.ended.done():
+                process = psutil.Process(self.began.pid)
+                memory = process.memory_info()
+                grown = memory.rss - getattr(memory, "shared", 0) - self.began.inherited
                 return Usage(sum(process.cpu_times()[:2]), max(grown, 0))
         return Usage()
 
     def yield_cpu(self) -> None:
         """Lower its priority, for good."""
         with suppress(OSError):
-            if self.pid and not self.ended.done():
-                os.setpriority(os.PRIO_PROCESS, self.pid, os.getpriority(os.PRIO_PROCESS, 0) + _SLOW_NICENESS)
+            if self.began and not self.ended.done():
+                os.setpriority(os.PRIO_PROCESS, self.began.pid, os.getpriority(os.PRIO_PROCESS, 0) + _SLOW_NICENESS)
 
     def pause(self, paused: bool) -> None:
         if paused != self._paused:

@@ -137,6 +137,8 @@ def _landlock(private: Collection[Path]) -> Callable[[], None]:
 def _seccomp() -> Callable[[], None]:
     import pyseccomp as seccomp
 
+    if not _works(seccomp.get_api):
+        raise OSError(errno.ENOSYS, "no seccomp")
     rules = seccomp.SyscallFilter(seccomp.ERRNO(errno.EACCES))
     writing = os.O_ACCMODE | os.O_CREAT | os.O_TRUNC
     for name in _SYSTEM_CALLS:

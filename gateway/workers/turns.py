@@ -18,13 +18,13 @@ from dataclasses import dataclass, field
 from gateway.workers.processes import Usage, Worker
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-WORKER_BYTES = 4 << 20
+WORKER_BYTES = 6 << 20
 """About what a worker costs before it has parsed anything: the pages that it copies from the fork server."""
 
 _TICK_SECONDS = 0.025
 _QUICK_SECONDS = 0.05
 _MOST_QUICK = min(4 * CORES, 24)
-_MOST_SLOW = 24
+_MOST_SLOW = 48  # with the calls that wait for memory, this leaves a server some of its 100 sessions
 _HALF_LIFE_SECONDS = 30
 _SHARE_OF_CLOCK = 0.1  # a turn that uses no CPU ages too, or a worker that sleeps would keep its place for ever
 
@@ -44,6 +44,8 @@ class Turn:
     def use(self, worker: Worker) -> None:
         self.worker, self.usage = worker, Usage()
         worker.pause(self.paused)
+        if self.evicted:
+            worker.kill()
 
     @property
     def is_slow(self) -> bool:
@@ -51,14 +53,19 @@ class Turn:
 
 
 class Turns:
-    def __init__(self, memory_left: Callable[[], int]) -> None:
-        self._memory_left = memory_left
+    def __init__(self, make_room: Callable[[int], bool]) -> None:
+        """`make_room` is told how many bytes the busy workers hold, and says whether they fit."""
+        self._make_room = make_room
         self._turns: list[Turn] = []  # oldest first
         self._waiting: deque[tuple[Turn, asyncio.Future[None]]] = deque()
         self._newest_next = False
         self._served: dict[Hashable, float] = {}  # seconds of slow turns, by owner, fading
         self._ticked_at = time.monotonic()
         self._timer: asyncio.TimerHandle | None = None
+
+    @property
+    def free_cores(self) -> int:
+        return max(CORES - sum(turn.is_slow for turn in self._turns), 0)
 
     @asynccontextmanager
     async def take(self, owner: Hashable) -> AsyncIterator[Turn]:
@@ -100,13 +107,14 @@ class Turns:
     def _evict(self) -> None:
         living = [turn for turn in self._turns if not turn.evicted]
         slow = [turn for turn in living if turn.is_slow]
-        held = sum(WORKER_BYTES + turn.usage.memory for turn in living)
+        costly = [turn for turn in living if turn.is_slow or turn.usage.memory > WORKER_BYTES]
+        fit = self._make_room(sum(WORKER_BYTES + turn.usage.memory for turn in living))
         if len(slow) > _MOST_SLOW:
             counts = Counter(turn.owner for turn in slow)
             # Of the mailbox that has most, and the most served: a newcomer that is only a little slow gets its chance.
-            victim = max(slow, key=lambda turn: (counts[turn.owner], turn.seconds))
-        elif held > self._memory_left() and sum(turn.usage.memory > WORKER_BYTES for turn in living) > 1:
-            victim = max(living, key=lambda turn: turn.usage.memory)
+            victim = max(slow, key=lambda turn: (counts[turn.owner], self._served[turn.owner]))
+        elif not fit and len(costly) > 1:
+            victim = max(costly, key=lambda turn: turn.usage.memory)
         else:
             return
         victim.evicted = True

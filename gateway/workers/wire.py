@@ -51,6 +51,8 @@ class Event:
 
     number: int
     pid: int = 0
+    inherited: int = 0
+    """The resident bytes that it shares with the fork server, files aside."""
     exit_code: int | None = None
     """Negative for a signal."""
     steps: int = 0

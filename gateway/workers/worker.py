@@ -14,6 +14,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from gateway.content import limits
 from gateway.content.limits import TooLarge
@@ -50,9 +51,23 @@ def peak_memory(usage: resource.struct_rusage) -> int:
 
 def limit_memory(memory: int) -> None:
     """Let this process grow by `memory` bytes at most."""
-    with suppress(OSError, ValueError):  # only Linux has such a limit
-        libraries = int(Path("/proc/self/statm").read_bytes().split()[0]) * resource.getpagesize()
-        resource.setrlimit(resource.RLIMIT_AS, (libraries + memory, libraries + memory))
+    if mapped := own_memory().mapped:
+        with suppress(ValueError):  # a lower limit is in force already
+            resource.setrlimit(resource.RLIMIT_AS, (mapped + memory, mapped + memory))
+
+
+class Memory(NamedTuple):
+    mapped: int = 0
+    private: int = 0
+    """Resident, and not from a file."""
+
+
+def own_memory() -> Memory:
+    """In bytes. Only Linux tells, and only before the sandbox is entered."""
+    with suppress(OSError):
+        mapped, resident, files, *_ = map(int, Path("/proc/self/statm").read_bytes().split())
+        return Memory(mapped * mmap.PAGESIZE, (resident - files) * mmap.PAGESIZE)
+    return Memory()
 
 
 def _run(call: Callable[[], object], limit: Limits, watch: "_Watch", at_first: int) -> tuple[Answer, list[bytes]]:
