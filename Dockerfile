@@ -6,6 +6,8 @@ RUN python -m venv --without-pip /opt/mail-gateway \
     && python -m pip --python /opt/mail-gateway/bin/python install --no-cache-dir --constraint constraints.txt .
 
 FROM python:3.13-slim
+# The workers' sandbox needs libseccomp.
+RUN apt-get update && apt-get install -y --no-install-recommends libseccomp2 && rm -r /var/lib/apt/lists
 RUN useradd --uid 10001 --create-home gateway && install -d -o gateway -m 700 /var/log/mail-gateway /var/lib/mail-gateway
 COPY --from=build /opt/mail-gateway /opt/mail-gateway
 ENV PATH=/opt/mail-gateway/bin:$PATH MAIL_BIND=0.0.0.0:8033 MAIL_STATE_DIR=/var/lib/mail-gateway

@@ -86,6 +86,7 @@ def revision(part: Part, data: bytes) -> Revision | None:
     return on_file(ics.revision, part, data)
 
 
+@stateless
 def compose(order: Order) -> Content:
     from gateway.content.compose import composer
 
