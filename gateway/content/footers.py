@@ -68,7 +68,7 @@ def _starts_footer(lines: list[str], number: int, *, sure: bool) -> bool:
     paragraph = "\n".join(lines[number : number + 12]).partition("\n\n")[0][:2000]
     if len(paragraph) > 80 and _SMALL_PRINT.search(paragraph):
         return True
-    is_name = len(line) < 60 and not line.endswith((".", "!", "?", ":")) and not re.search(r"\d", line)
+    is_name = len(line) < 60 and not line.endswith((".", "!", "?", ":")) and not re.search(r"[\d[>]", line)
     return not sure and is_name and "\n" in paragraph and bool(_CONTACT.search(paragraph))
 
 
