@@ -43,6 +43,11 @@ def test_a_doc_keeps_its_meaning(attached):
     assert "password" in attached(doc(("Secret\r", b""), flags=0x100)).data["note"]
 
 
+def test_a_doc_says_that_its_ticks_are_not_read(attached):
+    result = attached(doc(("\x13 FORMCHECKBOX \x15Yes\r", b"")))
+    assert result.texts == ["Yes"] and "tick boxes" in result.data["note"]
+
+
 def test_a_slide_of_a_ppt(attached):
     result = attached(ppt("One", "Two", "Three"), pages="2")
     assert (result.texts, result.data["page_count"]) == (["[Slide 2]\nTwo"], 3)

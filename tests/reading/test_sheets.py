@@ -149,7 +149,13 @@ def test_an_xls_with_an_embedded_document_and_a_text_box():
         owner = struct.pack("<4H", 0x15, 18, kind, 7) + b"odd"
         return [(0x5D, owner), (0x1B6, struct.pack("<10xHH4x", len(text), 8)), (0x3C, b"\0" + text), (0x3C, bytes(8))]
 
-    box = [*shape(6, b"Net"), *shape(0x19, b"Low"), (0x1C, struct.pack("<4H", 0, 1, 0, 7))]
+    box = [
+        *shape(6, b"Net"),
+        *shape(0x19, b"Low"),
+        (0x1C, struct.pack("<4H", 0, 1, 0, 7)),
+        (0x7D, b"odd"),
+        (0x1B8, b"odd"),
+    ]
     data = binary_files.compound({"WORKBOOK": files.old_xls("0%", 0.5, 7, box), "MBD01": {"WordDocument": b"x"}})
     result = read(data)
     assert (result.text, result.extent.sheets) == (

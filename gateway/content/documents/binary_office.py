@@ -8,14 +8,15 @@ import olefile
 from office_oxide import Document, OfficeOxideError
 
 from gateway.content.documents.output import LOCKED, Extent, File, Note, Output, Wanted, slide, table_row
-from gateway.content.documents.runs import PLAIN, UNKNOWN, Look, Run, Writer, labelled, with_target
+from gateway.content.documents.runs import PLAIN, SHIFTS, UNKNOWN, Look, Run, Writer, labelled, with_target
 
 Node = dict[str, Any]
 _NOTES = {"footnote": "Note", "endnote": "Note", "comment": "Comment"}
 
 
 def read(file: File) -> Output:
-    is_document = olefile.OleFileIO(io.BytesIO(file.data)).exists("WordDocument")
+    compound = olefile.OleFileIO(io.BytesIO(file.data))
+    is_document = compound.exists("WordDocument")
     try:
         sections = Document.from_bytes(file.data, "doc" if is_document else "ppt").to_ir()["sections"]
     except OfficeOxideError as error:
@@ -25,8 +26,16 @@ def read(file: File) -> Output:
         return
     if not any(section["elements"] for section in sections):  # office-oxide gives the same for a broken file
         yield Note("No text was found in the file: it is empty, holds only pictures, or is damaged.")
+    if is_document and _has_unread_fields(compound.openstream("WordDocument").read()):
+        yield Note("The document's tick boxes, drop-down choices or equations could not be read.")
     writer = Writer()
     yield from writer.reporting(_document(sections, writer) if is_document else _slides(sections, writer, file.wanted))
+
+
+def _has_unread_fields(stream: bytes) -> bool:
+    """Whether there are fields whose values office-oxide leaves out."""
+    fields = ("FORMCHECKBOX", "FORMDROPDOWN", "EMBED Equation")
+    return any(name.encode(encoding) in stream for name in fields for encoding in ("ascii", "utf-16-le"))
 
 
 def _document(sections: list[Node], writer: Writer) -> Iterator[str]:
@@ -77,7 +86,7 @@ def _runs(content: list[Node]) -> Iterator[Run]:
         elif "text" in node:
             look = Look(
                 struck=bool(node.get("strikethrough")),
-                shift={"superscript": 1, "subscript": -1}.get(str(node.get("vertical_align")).lower(), 0),
+                shift=SHIFTS.get(str(node.get("vertical_align")).lower(), 0),
                 points=(node.get("font_size_half_pt") or 22) / 2,
                 grounds=UNKNOWN,
                 font=node.get("font_name") or "",

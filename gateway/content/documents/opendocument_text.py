@@ -135,7 +135,7 @@ class Walker:
                 yield lines[0] if in_line else apart(lines), PLAIN
             elif name in ("control", "fieldmark"):
                 yield self._embedded(element), look
-            elif name:
+            elif name and name != "page-number":
                 runs = list(self._runs(element, self._look(element, look)))
                 yield from with_target(runs, attribute(element, "href"))
             yield _spaced(element.tail), outer

@@ -104,7 +104,7 @@ def body_of(data: bytes) -> Body:
     if document.wraps_html:
         page = html_to_text(_whole_characters(_plain(document.body)))
         return Body(page.text, page.hidden, page.cut)
-    text = "\n".join(document.lines())
+    text = "\n".join(document.lines()).replace("\uf0b7", "•")  # Symbol's bullet, often written without its font
     return Body(_whole_characters(text).strip("\0\n "), document.writer.dropped)
 
 

@@ -20,6 +20,7 @@ WHITE: Colour = (255, 255, 255)
 BLACK: Colour = (0, 0, 0)
 PAPER: Grounds = frozenset({WHITE})
 UNKNOWN: Grounds = frozenset({None})
+SHIFTS = {"superscript": 1, "subscript": -1}
 TICKED, UNTICKED = "☒", "☐"
 
 _SMALLEST_POINTS = 2.5

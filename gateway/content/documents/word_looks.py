@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from gateway.content.documents.drawing import Theme
 from gateway.content.documents.markup import Element, attribute, attributes, child, is_on, name_of, number, value_of
-from gateway.content.documents.runs import BLACK, PAPER, UNKNOWN, WHITE, Colour, Grounds, Look, colour_of
+from gateway.content.documents.runs import BLACK, PAPER, SHIFTS, UNKNOWN, WHITE, Colour, Grounds, Look, colour_of
 
 Settings = dict[str, Element]
 """The properties of a run or paragraph, by name."""
@@ -108,7 +108,7 @@ class Looks:
             colour = colour or BLACK
         return Look(
             struck=is_on(value("strike")) or is_on(value("dstrike")),
-            shift={"superscript": 1, "subscript": -1}.get(value("vertAlign") or "", shift),
+            shift=SHIFTS.get(value("vertAlign") or "", shift),
             hidden=place.hidden or is_on(value("vanish")) or abs(lift) > self._height or (clear and not outlined),
             points=points * min(number((value("w") or "").removesuffix("%"), 100) / 50, 1),
             colour=None if outlined else colour,

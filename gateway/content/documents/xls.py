@@ -16,8 +16,14 @@ from gateway.content.documents.output import LOCKED, TOP_ROWS, Extent, File, Out
 from gateway.content.documents.runs import PLAIN, Look, marked
 
 _BEGIN, _END, _OBJECT, _TEXT_OBJECT, _CONTINUE, _NOTE = 0x809, 0xA, 0x5D, 0x1B6, 0x3C, 0x1C
-_DRAWING, _LINK, _LINK_TIP, _UNUSED = 0xEC, 0x1B8, 0x800, 0xFFFF
-_BLANKED = frozenset({_OBJECT, _TEXT_OBJECT, _NOTE, _DRAWING, _LINK, _LINK_TIP})
+_UNUSED = 0xFFFF
+_BLANKED = frozenset(
+    {_OBJECT, _TEXT_OBJECT, _NOTE, 0xEC}  # drawings
+    | {0x1B8, 0x800}  # links
+    | {0x17, 0x18, 0x23, 0x1AE}  # names, and references to other workbooks
+    | {0x7D, 0x92, 0xE5, 0x293, 0x1B0, 0x1B1}  # column widths, the palette, merged cells, named and conditional styles
+    | {0x5C}  # the author
+)
 _OF_INTEREST = _BLANKED | {_BEGIN, _END, _CONTINUE}
 _WORKSHEET, _COMMENT = b"\x10\x00", b"\x19\x00"
 _HEAD = struct.Struct("<HH")
@@ -102,9 +108,9 @@ def _look(book: Any, font_index: int) -> Look:
 
 
 def _take_drawings(records: bytearray) -> defaultdict[int, list[str]]:
-    """Each sheet's text boxes and comments, by its index. The records of drawings and links are blanked.
+    """Each sheet's text boxes and comments, by its index. Records that no cell's text needs are blanked.
 
-    xlrd gives up on a whole sheet at an embedded object or a link that it does not expect.
+    xlrd gives up on a whole workbook at an embedded object, a name or a style that it does not expect.
     """
     found: defaultdict[int, list[str]] = defaultdict(list)
     comments: dict[bytes, str] = {}

@@ -33,7 +33,7 @@ from gateway.content.documents.markup import (
 )
 from gateway.content.documents.output import Extent, File, Note, Output, Row, Wanted, fold, sheet, sheet_row
 from gateway.content.documents.package import Package, Part
-from gateway.content.documents.runs import TICKED, UNTICKED, Look, Writer, marked
+from gateway.content.documents.runs import SHIFTS, TICKED, UNTICKED, Look, Writer, marked
 from gateway.content.documents.skimming import Dialect, Skimmer, searched_form
 from gateway.content.marks import struck
 
@@ -234,7 +234,7 @@ def _rich_text(item: Element) -> str:
     runs = []
     for text in item.iter("{*}t"):
         if name_of(run := text.getparent()) != "rPh":
-            shift = {"superscript": 1, "subscript": -1}.get(value_of(run, "rPr/vertAlign") or "", 0)
+            shift = SHIFTS.get(value_of(run, "rPr/vertAlign") or "", 0)
             runs.append((_unescaped(text.text or ""), Look(is_on(value_of(run, "rPr/strike")), shift)))
     return marked(runs)
 
