@@ -21,6 +21,7 @@ from tests.support.gateway import NO_RATES, Program
 from tests.support.messages import message
 
 RELEASE = "5547e54"
+PATIENT = ("--call-timeout", "300")  # so that neither search stops at its share of the deadline
 PHRASE = "northern roof survey"
 WORDS = "the tenant shall pay rent for roof repair within thirty days of each invoice and keep all receipts".split()  # noqa: SIM905
 
@@ -62,7 +63,7 @@ def _search(bench, report, *, kerned):
     for number in range(1, count):
         user.append(message(attachments=[(f"report-{number}.pdf", _pdf(10, seed=number, kerned=kerned))]))
     routed = user.via(imap=wire)
-    clients = {"Now": bench.gateway(routed).client(routed), "1.0.0": _released(bench, routed)}
+    clients = {"Now": bench.gateway(routed, *PATIENT).client(routed), "1.0.0": _released(bench, routed)}
 
     def is_right(answer):
         rows = answer.data["messages"]
@@ -93,7 +94,7 @@ def _released(bench, user):
         (packages / "libraries.pth").write_text(str(Path(pypdf.__file__).parents[1]))
         venv.create(home, symlinks=True)
     port = free_port()
-    command = [home / "bin/python", "-c", "from gateway.cli.main import main; main()", "serve"]
+    command = [home / "bin/python", "-c", "from gateway.cli.main import main; main()", "serve", *PATIENT]
     env = NO_RATES | {"MAIL_CA_FILE": bench.ca.file} | user.endpoints["imap"].env("imap")
     bench.enter_context(Program([*command, "--bind", f"{LOOPBACK}:{port}"], env)).await_port(port)
     return HttpClient(port, user.login_headers)
