@@ -11,7 +11,6 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, TypeVarTuple
 
 from gateway.content.body import Body, Form, Parts
 from gateway.content.compose.order import Content, Order
-from gateway.content.documents import finding
 from gateway.content.documents.output import File
 from gateway.content.pacing import pace
 from gateway.content.pages import Page
@@ -95,13 +94,6 @@ class Parser:
         if len(data) <= _QUICK_BYTES or part.encoding in ("7bit", "8bit", "binary"):
             return jobs.decoded(data, part.encoding)
         return await self.run(jobs.decoded, data, part.encoding)
-
-    async def find(self, part: Part, data: bytes, term: str) -> finding.Findings:
-        """Where `term` occurs in an attachment. A file that cannot be read is incomplete, not an error."""
-        try:
-            return await self.run_on_file(finding.find, part, data, term)
-        except GatewayError:
-            return finding.Findings(complete=False)
 
     async def invite(self, part: Part, data: bytes) -> dict[str, Any]:
         return await self.run_on_file(jobs.invite, part, data)
