@@ -20,6 +20,7 @@ from gateway.sessions.slots import longest_wait
 from gateway.sessions.smtp import SmtpLogins
 from gateway.settings.given import accounts_path
 from gateway.settings.model import MEGABYTE, Settings
+from gateway.state.links import Links
 from gateway.state.sqlite_store import SqliteStore
 from gateway.state.store import Store
 from gateway.workers.pool import Workers
@@ -57,6 +58,7 @@ def build_services(settings: Settings, network: Network | None = None, rules: Ru
         rates=rates,
         sessions=SessionPool(settings, network, guard),
         submission=submission,
+        links=Links(store, settings.base_url) if settings.file_links and settings.base_url else None,
         memory=memory,
         workers=Workers(memory, metrics, _own_files(settings)),
     )

@@ -68,18 +68,38 @@ async def call_tool(
         return await _run(services, principal, job, record, writes=arguments.writes, ask=ask)
 
 
-async def run_job(services: Services, principal: Principal, name: str, job: Job[T], *, writes: bool = False) -> T:
-    """Run work that is no tool, such as the status resource, as a call like any other. The logs call it `name`."""
+async def run_job(
+    services: Services, principal: Principal, name: str, job: Job[T], *, writes: bool = False, seconds: float = 0
+) -> T:
+    """Run work that is no tool, such as the status resource, as a call like any other. The logs call it `name`.
+
+    `seconds` takes the place of --call-timeout.
+    """
     with _recorded(services, principal, name) as record:
         services.rules.require_unblocked(principal.user)
-        return await _run(services, principal, job, record, writes=writes, ask=None)
+        return await _run(services, principal, job, record, writes=writes, ask=None, seconds=seconds)
+
+
+def public_error(failure: Exception) -> GatewayError:
+    """What the caller may be told of a failure. A fault of our own is logged."""
+    if isinstance(failure, GatewayError):
+        return failure
+    log.error("A call failed on a fault in the gateway", exc_info=failure)
+    return GatewayError(Code.INTERNAL, "The gateway hit a fault of its own. The admin's log has the details.")
 
 
 async def _run(
-    services: Services, principal: Principal, job: Job[T], record: Record, *, writes: bool, ask: Ask | None
+    services: Services,
+    principal: Principal,
+    job: Job[T],
+    record: Record,
+    *,
+    writes: bool,
+    ask: Ask | None,
+    seconds: float = 0,
 ) -> T:
     settings = services.settings
-    deadline = Deadline.after(settings.call_timeout)
+    deadline = Deadline.after(seconds or settings.call_timeout)
     retries = 0 if writes else 1
     try:
         async with asyncio.timeout_at(deadline.at):
@@ -103,7 +123,18 @@ async def _run(
                 try:
                     async with session:
                         return await job(
-                            Call(principal, login, rights, settings, session, mailbox, services.submission, record, ask)
+                            Call(
+                                principal,
+                                login,
+                                rights,
+                                settings,
+                                session,
+                                mailbox,
+                                services.submission,
+                                services.links,
+                                record,
+                                ask,
+                            )
                         )
                 except GatewayError as error:
                     if not retries or error.cause not in _WORTH_A_RETRY:

@@ -17,6 +17,7 @@ from starlette.types import Message, Receive, Scope, Send
 from gateway.accounts.header_login import HOW_TO_LOG_IN
 from gateway.errors import Code, GatewayError
 from gateway.front.authentication import authenticate
+from gateway.front.file_links import FileLinks
 from gateway.front.request_body import largest_body, read_body
 from gateway.front.server import LOGIN_REJECTED, PRINCIPAL, build_server
 from gateway.front.services import Services
@@ -58,6 +59,9 @@ def create_app(services: Services) -> FastAPI:
 
     endpoint = _McpEndpoint(manager, services)
     app = FastAPI(lifespan=lifespan, openapi_url=None, routes=[Route("/mcp", endpoint), Route("/mcp/", endpoint)])
+
+    if services.links:
+        app.router.routes.append(Route("/files/{token}", FileLinks(services, services.links)))
 
     @app.get("/health")
     async def health() -> Response:

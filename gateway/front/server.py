@@ -1,6 +1,5 @@
 """The MCP server, the same over HTTP and stdio."""
 
-import logging
 from functools import partial
 from typing import Any
 
@@ -12,14 +11,12 @@ from gateway.accounts.principal import Principal
 from gateway.errors import Code, GatewayError
 from gateway.front.authentication import configured_principal
 from gateway.front.confirm import Context, state_boundary, with_confirmation
-from gateway.front.dispatch import call_tool
+from gateway.front.dispatch import call_tool, public_error
 from gateway.front.resources import list_resources, read_resource
 from gateway.front.services import Services
 from gateway.tools.catalog import listings
 from gateway.tools.framing import render, render_error
 from gateway.tools.tool import Offer
-
-log = logging.getLogger(__name__)
 
 PRINCIPAL = "mail_gateway.principal"  # the key on the ASGI scope
 LOGIN_REJECTED = -32040
@@ -55,7 +52,7 @@ def build_server(services: Services) -> Server[Any]:
             result = await (with_confirmation(context, params, run) if services.settings.confirm_send else run(None))
             return result if isinstance(result, types.InputRequiredResult) else render(result)
         except Exception as failure:
-            error = _public(failure)
+            error = public_error(failure)
         raise_if_rejected(error)
         return render_error(error)
 
@@ -71,7 +68,7 @@ def build_server(services: Services) -> Server[Any]:
         try:
             return await read_resource(services, principal, str(params.uri))
         except Exception as failure:
-            error = _public(failure)
+            error = public_error(failure)
         raise_if_rejected(error)
         raise MCPError(
             types.INVALID_PARAMS if error.code is Code.INVALID_ARGUMENT else types.INTERNAL_ERROR, str(error)
@@ -92,10 +89,3 @@ def build_server(services: Services) -> Server[Any]:
     if services.settings.confirm_send:
         server.middleware.append(state_boundary(services.settings, lambda context: principal_of(context).identity))
     return server
-
-
-def _public(failure: Exception) -> GatewayError:
-    if isinstance(failure, GatewayError):
-        return failure
-    log.error("A call failed on a fault in the gateway", exc_info=failure)
-    return GatewayError(Code.INTERNAL, "The gateway hit a fault of its own. The admin's log has the details.")

@@ -14,6 +14,7 @@ from gateway.policy.rates import Rates
 from gateway.policy.rules import Rules
 from gateway.sessions.pool import SessionPool
 from gateway.settings.model import Settings
+from gateway.state.links import Links
 from gateway.state.store import Store
 from gateway.workers.pool import Workers
 
@@ -30,6 +31,7 @@ class Services:
     rates: Rates
     sessions: SessionPool
     submission: Submission
+    links: Links | None
     memory: MemoryBudget
     workers: Workers
     running: set[asyncio.Future[None]] = field(default_factory=set)
@@ -39,10 +41,12 @@ class Services:
     draining: bool = False
 
     async def drain(self) -> None:
-        """Wait for the calls that are running now. Each has a deadline."""
+        """Wait for the calls that are running now. A download may take longer than any call, and is not waited for."""
         self.draining = True
-        if pending := self.running | self.detached:
-            await asyncio.wait(pending)
+        if self.running:
+            await asyncio.wait(self.running, timeout=self.settings.call_timeout + 1)
+        if self.detached:
+            await asyncio.wait(self.detached)
 
     async def close(self) -> None:
         while self.detached:

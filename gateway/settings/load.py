@@ -111,6 +111,10 @@ def _conflicts(settings: Settings) -> Iterator[str]:
         yield "--sign-in sso needs --sso-issuer and --sso-client-id."
     if settings.sign_in != "sso" and (settings.sso_issuer or settings.sso_client_id or settings.sso_scope):
         yield "The --sso-* flags do nothing without --sign-in sso. Add it, or drop them."
+    if settings.file_links and settings.stdio:
+        yield "--file-links needs HTTP. With --stdio, use --workspace for files."
+    if settings.file_links and not settings.base_url:
+        yield "--file-links needs --public-url, the https address at which people reach the gateway."
     if settings.workspace and not settings.workspace.is_dir():
         yield f"--workspace: {settings.workspace} is not a folder."
     if settings.state_url and not env.state_key:

@@ -93,6 +93,7 @@ class Settings(Rights):
 
     accounts: str | None = _flag(None, "FILE", "JSON file of accounts.", secret=True)
     default_account: str | None = _flag(None, "ID", "The account of a call that names none; else the first.")
+    file_links: v.Switch = _flag(False, "", "Offer download and upload links for attachments.")
     workspace: v.ExistingPath | None = _flag(None, "FOLDER", "The one folder for attachment files.")
 
     policy: v.ExistingPath | None = _flag(None, "FILE", "Per-user rules, in TOML. Pins the servers.")

@@ -1,6 +1,7 @@
 """The `read_attachment` tool."""
 
 import base64
+import math
 import re
 from bisect import bisect
 from itertools import accumulate
@@ -15,8 +16,9 @@ from gateway.content.parts import Part
 from gateway.errors import Code, GatewayError
 from gateway.mailbox.mailbox import Mailbox
 from gateway.mailbox.reading.attachments import attachment_at, excerpt_of, file_of, findings_in
-from gateway.mailbox.reading.message import Message, open_message
+from gateway.mailbox.reading.message import Message, open_message, require_downloadable
 from gateway.settings.values import AnyCase
+from gateway.state.links import Issued, Link, Links, require_links
 from gateway.tools.framing import Picture, Result, to_json
 from gateway.tools.message_summary import describe_attachment
 from gateway.tools.sizing import DEFAULT_CHARS, MaxChars, Offset, room_for_text
@@ -61,7 +63,7 @@ class ReadAttachment(Arguments):
     member: Line = Field("", description="Path of a file inside a ZIP or mail")
     max_chars: MaxChars = DEFAULT_CHARS
     offset: Offset = 0
-    format: Annotated[Literal["text", "base64", "save"], AnyCase] = "text"
+    format: Annotated[Literal["text", "base64", "save", "link"], AnyCase] = "text"
 
     @model_validator(mode="after")
     def _fit_together(self) -> Self:
@@ -88,6 +90,7 @@ async def run(call: Call, arguments: ReadAttachment) -> Result:
     if arguments.writes and call.settings.read_only:
         raise GatewayError(Code.NOT_ALLOWED, "This gateway is read-only (--read-only). Use format text or base64.")
     workspace = require_workspace(call.principal.workspace) if arguments.format == "save" else None
+    links = require_links(call.links) if arguments.format == "link" else None
     message = await open_message(call.mailbox, arguments.folder, arguments.uid, arguments.uidvalidity)
     call.record.touched(message.folder.name, [arguments.uid])
     part = await attachment_at(call.mailbox, message, arguments.index)
@@ -97,13 +100,41 @@ async def run(call: Call, arguments: ReadAttachment) -> Result:
             return Result({"attachment": attachment, "note": "Sound and video are not read."})
         answer = _matches if arguments.find.strip() else _text
         return await answer(call.mailbox, message, part, attachment, arguments)
+    if links:
+        return Result({"attachment": attachment, **(await _link(call, links, message, part, arguments))._asdict()})
     file = await file_of(call.mailbox, message, part, arguments.member)
     described = _with_size(attachment, arguments.member, len(file.data))
     if workspace:
         call.record.destination = path = await workspace.save(file.name, file.data)
         return Result(described | {"path": path})
     text, next_offset = _base64_page(file.data, arguments.offset, arguments.length)
-    return Result(described | {"next_offset": next_offset}, [text])
+    note = _cost_of_base64(call, len(file.data), arguments.length) if next_offset and not arguments.offset else ""
+    return Result(described | {"next_offset": next_offset, "note": note}, [text])
+
+
+async def _link(call: Call, links: Links, message: Message, part: Part, arguments: ReadAttachment) -> Issued:
+    """A download link, for a file that is known to be there and not too large."""
+    if arguments.member:
+        await file_of(call.mailbox, message, part, arguments.member)
+    elif part not in message.data:
+        require_downloadable(await call.mailbox.imap(), part.size)
+    place = message.folder.name, message.folder.uidvalidity, message.uid
+    link = Link("download", call.principal.ticket(), *place, arguments.index, arguments.member)
+    return await links.issue(call.principal.user, link)
+
+
+def _cost_of_base64(call: Call, size: int, page: int) -> str:
+    characters = math.ceil(size / 3) * 4
+    if call.links:
+        better = "Use format link."
+    elif call.principal.workspace and not call.settings.read_only:
+        better = "Use format save."
+    else:
+        better = f"The admin can turn on {'--workspace' if call.settings.stdio else '--file-links'} to move such files."
+    return (
+        f"The whole file is {characters:,} characters of base64, or {math.ceil(characters / page)} calls. {better} "
+        "To mail it on, give draft or send the attachment {uid, index, folder}."
+    )
 
 
 async def _text(
@@ -161,11 +192,16 @@ def _base64_page(data: bytes, offset: int, length: int) -> tuple[str, int | None
 
 
 def _adapt(listing: Listing, offer: Offer) -> None:
+    formats = listing["inputSchema"]["properties"]["format"]["enum"]
+    if offer.file_links:
+        listing["description"] += " format link gives a download URL."
+    else:
+        formats.remove("link")
     if offer.workspace and not offer.read_only:
         listing["annotations"] = dict(WRITES)
         listing["description"] += " format save writes it to the workspace."
     else:
-        listing["inputSchema"]["properties"]["format"]["enum"] = ["text", "base64"]
+        formats.remove("save")
 
 
 TOOL = Tool(

@@ -13,6 +13,7 @@ from gateway.mailbox.writing.deliver import Ask, Submission
 from gateway.monitoring.audit import Record
 from gateway.sessions.call_session import CallSession
 from gateway.settings.model import Rights, Settings
+from gateway.state.links import Links
 from gateway.tools.framing import Result
 
 Listing = dict[str, Any]  # one entry of `tools/list`
@@ -34,6 +35,7 @@ class Offer:
     workspace: bool
     accounts: tuple[str, ...]
     other_senders: bool
+    file_links: bool
 
     @classmethod
     def to(cls, principal: Principal) -> "Offer":
@@ -43,6 +45,7 @@ class Offer:
             principal.workspace is not None,
             principal.accounts,
             principal.has_aliases or bool(principal.rights.from_allow.named),
+            principal.settings.file_links,
         )
 
 
@@ -57,6 +60,7 @@ class Call:
     session: CallSession
     mailbox: Mailbox
     submission: Submission
+    links: Links | None
     record: Record
     ask: Ask | None = None
 

@@ -29,6 +29,7 @@ class Nginx(Daemon):
         site, listeners = re.subn(r"listen 443", f"listen {LOOPBACK}:{self.port}", site)
         assert (upstreams, listeners) == (len(replicas), 1)
         site = re.sub(r"/etc/nginx/tls/\w+\.pem", str(pem), site)
+        site = site.replace("/var/log/nginx/access.log", "access")
         scratch = "".join(f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
         main = f"daemon off; master_process off; pid pid; events {{}} http {{ access_log access; {scratch}\n{site}}}"
         (self.folder / "nginx.conf").write_text(main)

@@ -266,10 +266,14 @@ def _keep(message: Message, row: Row, asked: dict[Part, int | None]) -> None:
                 message.incomplete.add(part)
 
 
+def require_downloadable(session: Session, size: int) -> None:
+    if size > session.bytes_left:
+        raise _too_large(size)
+
+
 async def _make_room(mailbox: Mailbox, size: int) -> None:
     """Wait until a download of `size` bytes fits the memory budget. One that the call may not make is refused."""
-    if size > (await mailbox.imap()).bytes_left:
-        raise _too_large(size)
+    require_downloadable(await mailbox.imap(), size)
     await mailbox.memory.add(_COPIES_OF_A_DOWNLOAD * size)
 
 

@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import dataclass, replace
 
+from gateway.content.compose.mime import Attachment
 from gateway.content.compose.outgoing_headers import ADOPTED, OutgoingHeaders, with_bcc
 from gateway.errors import GatewayError
 from gateway.imap import changes
@@ -10,7 +11,7 @@ from gateway.mailbox.folders import ensure_role
 from gateway.mailbox.mailbox import Mailbox
 from gateway.mailbox.writing import addressing, filing
 from gateway.mailbox.writing.author import Author
-from gateway.mailbox.writing.files import local_files
+from gateway.mailbox.writing.files import Files, local_files
 from gateway.mailbox.writing.outgoing import Plan, assemble, compose, new_message_id, plan
 from gateway.mailbox.writing.request import Request
 from gateway.monitoring.audit import Record
@@ -33,10 +34,21 @@ class Saved:
 
 
 async def save_draft(mailbox: Mailbox, author: Author, request: Request, record: Record) -> Saved:
+    return await _save(mailbox, author, request, await local_files(author, request), record)
+
+
+async def add_to_draft(
+    mailbox: Mailbox, author: Author, uid: int, uidvalidity: int, file: Attachment, record: Record
+) -> Saved:
+    """Save a new version of a draft, with one more file."""
+    request = Request.model_validate({"draft_uid": uid, "uidvalidity": uidvalidity})
+    return await _save(mailbox, author, request, [file], record)
+
+
+async def _save(mailbox: Mailbox, author: Author, request: Request, files: Files, record: Record) -> Saved:
     sender = author.sender(request.sender)
     approval.check_sender(sender, author.rights, author.user)
     approval.check_reply_to(request.reply_to or (), sender, author.rights)
-    files = await local_files(author, request)
     session = await mailbox.imap()
     listing = mailbox.ask_for_folders(session)
     planned = await plan(mailbox, author, request, record)

@@ -104,7 +104,7 @@ async def compose(mailbox: Mailbox, author: Author, request: Request, planned: P
     """Build the body and the attachments."""
     draft, original = planned.draft, planned.original
     allowance = Allowance(author.max_attachments_mb, files)
-    if draft and not request.changes_content:
+    if draft and not request.changes_content and not files:
         allowance.expect(sum(map(sources.least_size, draft.attachments)))
         entity = await sources.saved_entity(mailbox, draft)
         await mailbox.memory.add(_COPIES_OF_A_MESSAGE * len(entity))

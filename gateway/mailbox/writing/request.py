@@ -115,10 +115,14 @@ class Request(Arguments):
             raise ValueError("`rsvp` writes a new message to the organizer. Leave `reply_all` and `draft_uid` out")
         if self.draft_uid and not self.uidvalidity:
             raise ValueError("`draft_uid` needs the `uidvalidity` that came with it")
-        given = (self.to, self.cc, self.bcc, self.subject, self.body, self.attachments)
-        if not any((*given, self.in_reply_to, self.forward, self.draft_uid)):
+        if self.is_empty:
             raise ValueError("The message is empty. Give `to`, `subject` and `body`")
         return self
+
+    @property
+    def is_empty(self) -> bool:
+        given = (self.to, self.cc, self.bcc, self.subject, self.body, self.attachments)
+        return not any((*given, self.in_reply_to, self.forward, self.draft_uid))
 
     @property
     def writes(self) -> bool:
