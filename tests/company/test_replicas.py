@@ -9,7 +9,7 @@ import pytest
 from redis import Redis
 
 from tests.company.nginx import NAME, Nginx
-from tests.company.support import REJECTED, at_once, in_background, send, with_password
+from tests.company.support import REJECTED, STATE_KEY, at_once, in_background, send, with_password
 from tests.servers.background import wait_until
 from tests.servers.ports import LOOPBACK, free_port
 from tests.support.clients import HttpClient
@@ -95,11 +95,13 @@ def test_with_the_store_down_reading_goes_on_and_sending_refuses(start_gateway, 
     assert server.log.count("The state store is down") == 1
 
 
-def test_workers_share_limits_metrics_and_signals(start_gateway, shared_state, user, smtp, tmp_path):
+@pytest.mark.parametrize("store", ["sqlite", "redis"])
+def test_workers_share_limits_metrics_and_signals(request, store, start_gateway, user, smtp, tmp_path):
+    env = request.getfixturevalue("shared_state") if store == "redis" else {}
     (policy := tmp_path / "policy.toml").write_text("")
     port = free_port()
     flags = ("--workers", "2", "--policy", policy, "--metrics-bind", f"{LOOPBACK}:{port}", "--calls-per-minute", "10")
-    server = start_gateway(*flags, env=shared_state)
+    server = start_gateway(*flags, env=env)
     client = server.client(user)
     wait_until(lambda: server.log.count("Worker ready") == 2, 60)
     codes = at_once(lambda _: client.call("list_folders").code, range(30))
@@ -107,7 +109,11 @@ def test_workers_share_limits_metrics_and_signals(start_gateway, shared_state, u
     metrics = HttpClient(port).http("GET", "/metrics").body
     assert 'mail_gateway_calls_total{outcome="RATE_LIMIT_EXCEEDED",tool="list_folders"} 20.0' in metrics
     children = psutil.Process(server.process.pid).children(recursive=True)
-    assert shared_state["MAIL_STATE_KEY"] not in repr([child.cmdline() for child in children])
+    assert STATE_KEY not in repr([child.cmdline() for child in children])
+    assert with_password(client, "wrong").call("search").code == REJECTED
+    attempts = user.login_attempts
+    assert set(at_once(lambda _: with_password(client, "wrong").call("search").code, range(20))) == {REJECTED}
+    assert user.login_attempts == attempts
 
     policy.write_text('[[rule]]\nusers = "*"\ncalls_per_minute = 0\nallow_send = true\nsend_allow = "*"')
     server.process.send_signal(signal.SIGHUP)

@@ -62,7 +62,8 @@ def test_any_letter_case_matches_but_no_look_alike(rules):
 )
 def test_no_spelling_of_a_login_slips_past_blocked_or_except(rules, spelling):
     loaded = rules(
-        'Blocked = "Kim@Bücher.example; @gone.example"\n[[rule]]\nusers = "*"\nExcept = ["kim@bücher.example"]\nallow_delete = true'
+        'Blocked = "Kim@Bücher.example; @gone.example"\n'
+        '[[rule]]\nusers = "*"\nExcept = ["kim@bücher.example"]\nallow_delete = true'
     )
     assert loaded.blocking(spelling) and not loaded.rights(spelling).allow_delete
     assert loaded.blocking("anyone@GONE.example") == "@gone.example"

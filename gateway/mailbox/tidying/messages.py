@@ -30,7 +30,7 @@ class Selection:
     uidvalidity: int
     uids: Sequence[int]
     record: Record
-    """The audit record, which is told which of them were there."""
+    """The audit record, which is told which of them were there, and where they go."""
 
 
 @dataclass(slots=True)
@@ -52,6 +52,7 @@ async def copy(mailbox: Mailbox, selection: Selection, destination: str) -> Outc
     source, rows, outcome = await _look(mailbox, selection, write=False)
     folders = await listing
     target = folders.require(destination)
+    selection.record.destination = target.name
     _check_destination(folders, source, target, rows)
     await changes.transfer(session, "COPY", outcome.done, target.wire)
     return outcome
@@ -72,6 +73,7 @@ async def move(mailbox: Mailbox, selection: Selection, destination: str | None, 
         raise GatewayError(Code.FOLDER_NOT_FOUND, message)
     else:
         target = await ensure_role(session, folders, role)
+    selection.record.destination = target.name
     if folders.labels and _is_relabelling(folders, source, target, role):
         add = [] if target == folders.roles.get("all") else [labels.EXPLICIT + target.name]
         remove = [] if target.wire == b"INBOX" else ["INBOX"]
@@ -232,7 +234,7 @@ async def _look(mailbox: Mailbox, selection: Selection, *, write: bool) -> tuple
     source, rows = await open_with(
         mailbox, selection.folder, selection.uidvalidity, lambda s: _fetch_flags(s, selection.uids), write=write
     )
-    selection.record.uids = sorted(rows)
+    selection.record.touched(source.name, sorted(rows))
     return source, rows, Outcome(done=sorted(rows), missing=sorted(set(selection.uids) - rows.keys()))
 
 
