@@ -12,8 +12,8 @@ from openpyxl import Workbook
 from PIL import Image
 
 from gateway.cli.demo.sample_files import pdf
-from gateway.content.documents.finding import find
-from gateway.content.documents.output import File
+from gateway.content.documents.finding import find, find_words
+from gateway.content.documents.output import File, Wanted
 from tests.reading import files, pdfs
 from tests.support.messages import message
 
@@ -129,7 +129,8 @@ def test_find_falls_back_on_the_words_unless_they_are_quoted(attach):
 
 
 def test_a_long_text_is_counted_exactly_across_the_stretches_in_which_it_is_searched():
-    assert find(File(("fee. Größe late\n" * 60_001).encode(), "a.txt"), "late fee").count == 60_000
+    file = File(("fee. Größe late\n" * 60_001).encode(), "a.txt")
+    assert find_words(file, "late fee", range(3), "", Wanted()).count == 60_000
 
 
 def test_scans_come_as_pictures_a_few_a_call(attach):
