@@ -9,6 +9,9 @@ x-gateway: &gateway
   tmpfs: [/tmp]
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
+  mem_limit: 1536m  # MAIL_MEMORY_MB (1024 by default), and 500 more: see docs/workers.md
+  memswap_limit: 1536m  # so that no mail or password is swapped out
+  pids_limit: 512
   stop_grace_period: 8m  # the longest that a send to a slow server, and its Sent copy, can take
   depends_on: [valkey]
   environment:

@@ -10,7 +10,7 @@ Rules:
 import asyncio
 import os
 import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Hashable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -57,8 +57,8 @@ class Turns:
         """`make_room` is told how many bytes the busy workers hold, and says whether they fit."""
         self._make_room = make_room
         self._turns: list[Turn] = []  # oldest first
-        self._waiting: deque[tuple[Turn, asyncio.Future[None]]] = deque()
-        self._newest_next = False
+        self._waiting: dict[Turn, asyncio.Future[None]] = {}
+        self._oldest_next = False
         self._served: dict[Hashable, float] = {}  # seconds of slow turns, by owner, fading
         self._ticked_at = time.monotonic()
         self._timer: asyncio.TimerHandle | None = None
@@ -70,7 +70,7 @@ class Turns:
     @asynccontextmanager
     async def take(self, owner: Hashable) -> AsyncIterator[Turn]:
         turn, started = Turn(owner), asyncio.get_running_loop().create_future()
-        self._waiting.append((turn, started))
+        self._waiting[turn] = started
         try:
             self._admit()
             await started
@@ -81,10 +81,15 @@ class Turns:
                 self._admit()
 
     def _admit(self) -> None:
-        """Start waiting turns from both ends of the queue, so that a flood of slow jobs holds no later one up."""
+        """Start waiting turns, alternating between the oldest and the newest of those whose mailbox has had least CPU.
+
+        So none waits for ever, and a flood of slow jobs does not hold up one that comes after it.
+        """
         while self._waiting and sum(not turn.is_slow for turn in self._turns) < _MOST_QUICK:
-            self._newest_next = not self._newest_next
-            turn, started = self._waiting.pop() if self._newest_next else self._waiting.popleft()
+            self._oldest_next = not self._oldest_next
+            waiting = self._waiting
+            turn = next(iter(waiting)) if self._oldest_next else min(reversed(waiting), key=self._level)
+            started = waiting.pop(turn)
             if not started.cancelled():
                 self._turns.append(turn)
                 started.set_result(None)
@@ -124,12 +129,15 @@ class Turns:
 
     def _share_cores(self) -> None:
         slow = [turn for turn in self._turns if turn.is_slow and not turn.evicted]
-        # Only a fourfold difference counts. Among equals the oldest runs, so that some finish early.
-        slow.sort(key=lambda turn: int(self._served[turn.owner] / _QUICK_SECONDS).bit_length() // 2)
+        slow.sort(key=self._level)  # among equals the oldest runs, so that some finish early
         for place, turn in enumerate(slow):
             turn.paused = place >= CORES
             if turn.worker:
                 turn.worker.pause(turn.paused)
+
+    def _level(self, turn: Turn) -> int:
+        """How much CPU the turn's mailbox has had of late. Each level is four times the one before."""
+        return int(self._served.get(turn.owner, 0) / _QUICK_SECONDS).bit_length() // 2
 
 
 def _measure(turn: Turn) -> float:
