@@ -1,10 +1,20 @@
 """Tool arguments: strict about names, and lenient about the forms that models send."""
 
 import json
+import re
 from contextlib import suppress
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    WithJsonSchema,
+    model_validator,
+)
 
 from gateway.address import CONTROLS
 from gateway.errors import Code, GatewayError
@@ -12,6 +22,8 @@ from gateway.settings.values import problem_of
 
 MOST_VALUES = 20_000
 """In one request, and in one argument that is sent as JSON text."""
+
+MAX_UIDS, MAX_UIDS_IN_RANGES = 1000, 10_000
 
 _MAX_PROBLEMS = 5
 _BLANKS: tuple[object, ...] = ("", 0, [])
@@ -109,6 +121,27 @@ def _require_one_line(text: str) -> str:
     return text
 
 
+def _joined_lines(text: str) -> str:
+    """Text that was copied from a mail keeps its line ends, which mean no more than a space."""
+    return _require_one_line(text.replace("\n", " ")).strip()
+
+
+def _expand_ranges(value: Any) -> Any:
+    """`310:312` is 310, 311 and 312."""
+    if isinstance(value, list) and len(value) > MAX_UIDS:
+        raise ValueError(f"a list holds at most {MAX_UIDS}. For more, write ranges in a string, or use query")
+    uids: list[Any] = []
+    for item in _uid_list(value):
+        if isinstance(item, str) and (span := re.fullmatch(r"([0-9]{1,10}):([0-9]{1,10})", item)):
+            low, high = sorted(map(int, span.groups()))
+            uids += range(low, high + 1)[: MAX_UIDS_IN_RANGES + 1]
+        else:
+            uids.append(item)
+        if len(uids) > MAX_UIDS_IN_RANGES:
+            raise ValueError(f"must name at most {MAX_UIDS_IN_RANGES} messages, counting every number in a range")
+    return uids
+
+
 def _one_number(value: Any) -> Any:
     if isinstance(value, list) and len(value) == 1:
         value = value[0]
@@ -120,5 +153,9 @@ def _one_number(value: Any) -> Any:
 
 
 Line = Annotated[str, Field(max_length=1000), AfterValidator(_require_one_line)]
+Lines = Annotated[str, AfterValidator(_joined_lines)]
 Uid = Annotated[int, Field(ge=1, lt=2**32), BeforeValidator(_one_number)]
 Uids = Annotated[list[Uid], BeforeValidator(_uid_list), AfterValidator(lambda uids: list(dict.fromkeys(uids)))]
+UidRanges = Annotated[
+    Uids, BeforeValidator(_expand_ranges), WithJsonSchema({"type": ["array", "string"], "items": {"type": "integer"}})
+]

@@ -144,6 +144,19 @@ def fetch_positions(session: Session, first: int, last: int, *items: str) -> Pen
     return Pending(read)
 
 
+def fetch_sample(session: Session, positions: Collection[int], *items: str) -> Pending[dict[int, Row]]:
+    """Rows by UID, for scattered sequence numbers. What the server leaves out is not asked for again."""
+    asked = ["UID", *items]
+    commands = [(part, asked) for part in session.uid_sets(positions, asked)]
+    answer = session.send_each("FETCH", commands, collect=("FETCH",))
+
+    async def read() -> dict[int, Row]:
+        wanted = set(positions)
+        return {row.uid: row for row in await _rows(await answer, items) if row.sequence in wanted}
+
+    return Pending(read)
+
+
 def _stopped_early(session: Session, replies: list[Reply], *, got_rows: bool) -> list[bool]:
     """For each reply, whether messages that it left out may still be there. Raises where asking on is of no use."""
     stopped = []

@@ -44,6 +44,7 @@ class Exchange:
     warnings: list[Response] = field(default_factory=list)
     done: asyncio.Event = field(default_factory=asyncio.Event)
     status: Response | None = None
+    news: asyncio.Event | None = None  # set when data comes, for a command that runs until it is told to end
 
 
 class Connection(IMAP4ClientProtocol):  # type: ignore[misc]
@@ -84,6 +85,11 @@ class Connection(IMAP4ClientProtocol):  # type: ignore[misc]
         self._outbox.append((tag, f"{tag} ".encode(), False))
         self._outbox.extend((tag, piece, index < len(pieces)) for index, piece in enumerate(pieces, 1))
         return exchange
+
+    def add_to(self, exchange: Exchange, line: bytes) -> None:
+        """Queue a further line of a command, if it is still running: the DONE that ends IDLE."""
+        self._outbox.extend((tag, line, False) for tag, running in self.pending.items() if running is exchange)
+        self._flush()
 
     def expect_data_within(self, seconds: float) -> None:
         """A connection that lay idle may have been dropped without a word, by a NAT or a firewall."""
@@ -187,6 +193,9 @@ class Connection(IMAP4ClientProtocol):  # type: ignore[misc]
                 self._sinks[response.kind] = list(lists.values())
             for data in self._sinks[response.kind]:
                 data.append(response)
+            if response.kind == "EXISTS":
+                for news in filter(None, (exchange.news for exchange in self._receivers("EXISTS"))):
+                    news.set()
         elif tag == "+":
             self._go_ahead()
         else:

@@ -33,3 +33,7 @@ class Mailbox:
     async def charge(self, kind: Kind, amount: int = 1) -> None:
         """Count drafts or removals against the mailbox's rate. Raises RATE_LIMIT_EXCEEDED."""
         await self._session.charge(kind, amount)
+
+    async def begin_waiting(self) -> None:
+        """Say that the call now waits for mail, so that it keeps no other call from a session. Raises SERVER_BUSY."""
+        await self._session.begin_waiting()

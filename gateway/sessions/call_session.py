@@ -99,6 +99,12 @@ class CallSession:
         await self.imap()
         await self._quota.charge(kind, amount)
 
+    async def begin_waiting(self) -> None:
+        """Move the session to the limit for calls that wait for mail. Raises SERVER_BUSY if that is reached."""
+        await self.imap()
+        assert self._lease
+        await self._pool.begin_waiting(self._lease)
+
     async def charge_if_known(self) -> None:
         """Charge the rate of calls now if the server has accepted this secret before: a refusal then costs no login."""
         if self._pool.has_worked(self.login):

@@ -2,6 +2,7 @@
 
 - A mailbox has at most four sessions, and a server a hundred, kept ones included. A call takes its mailbox's slot
   before its server's, so no mailbox has more than four places in a server's queue.
+- A call that waits for mail gives up those slots for one of two others (200 a server), for which nobody queues.
 - Only credentials that are known to work queue for a slot. Others log in first, within the guard's limits.
 - A session is kept only for the very same credentials, and only after a call that ended cleanly.
 """
@@ -49,6 +50,7 @@ class Lease:
     entry: _Entry
     slots: ExitStack
     reused: bool
+    waiting: bool = False
 
     @property
     def session(self) -> Session:
@@ -66,6 +68,8 @@ class SessionPool:
         self._kept = _KeptSessions()
         self._mailbox_slots = Slots(4, queue=200, crowded="This mailbox has too many calls running.")
         self._server_slots = Slots(100, queue=2000, crowded="The gateway has too many calls on this mail server.")
+        self._waiting_in_mailbox = Slots(2, queue=0, crowded="Two calls are waiting for mail in this mailbox already.")
+        self._waiting_on_server = Slots(200, queue=0, crowded="Too many calls are waiting for mail on this server.")
 
     def has_worked(self, login: Login) -> bool:
         """Whether the IMAP server has accepted this very secret before."""
@@ -83,7 +87,9 @@ class SessionPool:
                 if not (self._mailbox_slots.free(mailbox) and self._server_slots.free(server)):
                     session.close()  # it must not stay open, above the limit, while it queues
                     session = None
-            slots = on_failure.enter_context(await self._take_slots(mailbox, server))
+            slots = on_failure.enter_context(
+                await self._take((self._mailbox_slots, mailbox), (self._server_slots, server))
+            )
             entry = None if session else await self._reuse(fingerprint, verify)
             reused = entry is not None
             if entry is None:
@@ -97,9 +103,17 @@ class SessionPool:
         entry.session.begin_call(self._settings.max_message_bytes)
         return Lease(entry, slots, reused)
 
+    async def begin_waiting(self, lease: Lease) -> None:
+        """Count the lease as waiting for mail, which frees its slots for other calls. Raises SERVER_BUSY."""
+        if not lease.waiting:
+            entry = lease.entry
+            slots = await self._take((self._waiting_in_mailbox, entry.mailbox), (self._waiting_on_server, entry.server))
+            lease.slots.close()
+            lease.slots, lease.waiting = slots, True
+
     def release(self, lease: Lease, *, reusable: bool) -> None:
         with lease.slots:
-            if reusable and lease.session.idle:
+            if reusable and lease.session.idle and not lease.waiting:  # kept, it would be one over the limit
                 self._kept.keep(lease.entry)
             elif lease.reused:
                 self._discard(lease.entry)
@@ -124,10 +138,10 @@ class SessionPool:
         with during("imap connect"):
             return await connect(self._network, endpoint, habits)
 
-    async def _take_slots(self, mailbox: str, server: str) -> ExitStack:
+    async def _take(self, *wanted: tuple[Slots, str]) -> ExitStack:
         deadline = queue_deadline(self._settings.call_timeout)
         with ExitStack() as held:
-            for slots, key in (self._mailbox_slots, mailbox), (self._server_slots, server):
+            for slots, key in wanted:
                 await slots.take(key, deadline)
                 held.callback(slots.give_back, key)
             return held.pop_all()

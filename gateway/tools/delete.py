@@ -5,10 +5,9 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from gateway.arguments import Arguments, Line, Uid, Uids
+from gateway.arguments import MAX_UIDS, Arguments, Line, Uid, Uids
 from gateway.mailbox.tidying import folders, messages
 from gateway.tools.framing import Result
-from gateway.tools.organize import MAX_UIDS
 from gateway.tools.tool import DESTROYS, Call, Tool
 
 

@@ -5,14 +5,15 @@ from typing import Any
 from pydantic import Field
 
 from gateway.arguments import Arguments, Line, Uid
-from gateway.content.pacing import paced
 from gateway.imap import listing
 from gateway.imap.listing import Counts, Listed
 from gateway.mailbox.folders import Folders, list_folders
+from gateway.mailbox.opening import refusal_notes
 from gateway.mailbox.search.find import find
-from gateway.mailbox.search.query import Query
+from gateway.mailbox.search.query import Flag, Not, Query
 from gateway.tools.framing import Result, fitting
-from gateway.tools.search_rows import search_row
+from gateway.tools.search import asker
+from gateway.tools.search_rows import Rows
 from gateway.tools.tool import READS, Call, Tool, abilities
 
 _MOST_FOLDERS = 1200  # more never fit in a result, so they are not counted
@@ -27,6 +28,7 @@ class ListFolders(Arguments):
 
 async def run(call: Call, arguments: ListFolders) -> Result:
     session = await call.mailbox.imap()
+    found: dict[str, Any]
     if arguments.folder in ("", "*"):
         folders = await list_folders(session, counts=True)
         remaining = folders.selectable[arguments.offset :]
@@ -38,13 +40,13 @@ async def run(call: Call, arguments: ListFolders) -> Result:
         folders = await call.mailbox.folders()
         folder = folders.require(arguments.folder)
         counting = listing.status(session, [folder.wire])
-        page = await find(call.mailbox, Query(folder.name, unseen=True), _UNREAD_SHOWN, None, arguments.uidvalidity)
+        unread = Query(folder.name, (Not(Flag("SEEN")),))
+        page = await find(call.mailbox, unread, _UNREAD_SHOWN, None, arguments.uidvalidity)
         found = {
             "folders": _rows(folders, [folder], await counting),
             "uidvalidity": page.searched.folders[0].uidvalidity,
-            "newest_unread": [
-                await paced(hit.headers.size, search_row, hit, name_folder=False, outgoing=False) for hit in page.hits
-            ],
+            "newest_unread": await Rows(call.mailbox, asker(call)).of(page.hits),
+            "skipped": " ".join(page.skipped + refusal_notes(session)),
         }
     accounts = call.principal.accounts
     about = {"account": call.login.account, "accounts": accounts if len(accounts) > 1 else None}

@@ -79,7 +79,9 @@ def test_gmail_is_searched_once_and_archives_to_all_mail(through, new_user):
     def as_gmail(response):
         return announcing(b"X-GM-EXT-1")(re.sub(rb"LIST \(.*\)(.*Alle Nachrichten)", rb"LIST (\\All)\1", response))
 
-    client, server = through(user, rewrite_reply=as_gmail)
+    client, server = through(
+        user, rewrite_reply=as_gmail, rewrite_command=lambda line: line.replace(b" X-GM-LABELS", b"")
+    )
     assert subjects(client.call("search", folder="*")) == ["Archived"]
     assert [command for command in server.commands if "EXAMINE" in command] == ['EXAMINE "[Gmail]/Alle Nachrichten"']
     assert "whole words" in client.call("search", subject="zzz").data["skipped"]

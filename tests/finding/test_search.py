@@ -28,10 +28,14 @@ def every_page(client, between=lambda: None, **arguments):
         between()
 
 
+@pytest.mark.servers("dovecot", "cyrus")
 def test_a_row(client, user):
-    mail = message("Grüße", attachments=[("a.txt", "x")], from_="Zoë <zoe@example.org>", date=day(0))
-    uid = user.append(mail, flags=r"\Flagged \Answered")
-    assert client.call("search").data == {
+    mail = message("Grüße", attachments=[("a.txt", "x")], from_="Zoë <zoe@example.org>", date=day(0), x_priority="1")
+    uid = user.append(mail, flags=r"\Flagged \Answered \Deleted Taxes")
+    data = client.call("search").data
+    assert datetime.fromisoformat(data.pop("now")).utcoffset() == timedelta(0)
+    assert len(data.pop("mark")) < 24
+    assert data == {
         "folder": "INBOX",
         "uidvalidity": user.uidvalidity(),
         "total": 1,
@@ -43,6 +47,10 @@ def test_a_row(client, user):
                 "subject": "Grüße",
                 "size": len(mail),
                 "has_attachments": True,
+                "files": ["a.txt"],
+                "deleted": True,
+                "important": True,
+                "keywords": ["Taxes"],
                 "unseen": True,
                 "flagged": True,
                 "answered": True,
@@ -92,7 +100,7 @@ def test_syntax_in_a_term_is_text(client, user, term):
         ({"before": "01/02/2026"}, "YYYY-MM-DD"),
         ({"since": "2026-01-02", "before": "2026-01-02"}, "later"),
         ({"limit": 101}, "limit"),
-        ({"query": "x"}, "attachment_text"),
+        ({"words": "x"}, "attachment_text"),
         ({"subject": "a\r\nA1 LOGOUT"}, "one line"),
         ({"folder": "a\nb"}, "one line"),
         ({"cursor": "junk"}, "next_cursor"),

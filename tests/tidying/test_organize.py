@@ -175,7 +175,7 @@ def test_a_thousand_scattered_messages_move_in_three_round_trips(connect, user, 
         user.imap.uid("COPY", "1:*", "INBOX")
     wire = relay(imap, delay=0.02)
     result = organize(connect(user.via(imap=wire)), user, "archive", user.uids()[:2000:2])
-    assert len(result.data["undo"][0]["uids"]) == len(user.uids("Archive")) == 1000
+    assert (result.data["undo"][0]["uids"], len(user.uids("Archive"))) == ("1:1000", 1000)
     assert (wire.sent.count(b"UID MOVE"), max(map(len, wire.sent.splitlines(True))) <= 1000) == (5, True)
     assert wire.round_trips <= 4  # with LOGOUT, which nobody waits for
 

@@ -1,65 +1,71 @@
-"""The order of other folders, and of several together: by date, since old mail may have high UIDs.
+"""Hands out the candidates of any number of folders, newest first, fetching as few rows as that takes.
 
-A message's date is its Date header, or its arrival if that is earlier: a forged date cannot hold the top, and an
-import does not make old mail new. The order is the gateway's own. The server's SORT only says which dates to fetch
-first: a message is ready once nothing still unfetched could come before it. Without SORT, the dates of a bounded
-number of each folder's highest UIDs are fetched, and `skipped` says if that left any out.
+A message's date is its Date header, or its arrival if that is earlier: a forged date cannot hold the top, and neither
+an import nor a move makes old mail new. A message is handed out once nothing still unfetched could be newer. What
+says so is the server's SORT; or without that, in a folder that fills in order, a sample of the dates. Elsewhere the
+dates of a bounded number of the highest UIDs are compared, and `skipped` says if that left any out.
 """
 
-import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from gateway.content.pacing import pace
-from gateway.imap.encode import Argument
 from gateway.imap.fetch import Row
-from gateway.imap.search import imap_date, search, sort_by_date
-from gateway.imap.session import Pending, Session
-from gateway.mailbox.opening import Opened, fetch_in
-from gateway.mailbox.search.hits import Hit, Place, header_item, headers_of, identity_of, seconds_of
+from gateway.imap.search import imap_date
+from gateway.imap.session import Pending
+from gateway.mailbox.folders import GMAIL
+from gateway.mailbox.mailbox import Mailbox
+from gateway.mailbox.opening import fetch_in, revisit
+from gateway.mailbox.search.candidates import InOneFolder
+from gateway.mailbox.search.criteria import Keys
+from gateway.mailbox.search.hits import BEFORE_ALL, ROW_BYTES, STRUCTURE, Hit, Place
+from gateway.mailbox.search.newest import MARGIN, sample_horizon
 
-_DATE_ITEMS = ("INTERNALDATE", header_item("Date", "From", "Subject", "Message-ID"))
 _DATES_PER_FOLDER, _DATES_IN_ALL = 2000, 10_000
 _FIRST_DATES_IN_ALL = 1000
-_MARGIN = 5  # rows past a page's end, for senders whose clocks run fast
-_BEFORE_ALL = Place(2**62, 0, 0)
-_INBOX_RANK = 2**32 - 1  # of copies of one message, the one in INBOX is shown
+_WORTH_SAMPLING = 150
 
 
-def candidates(criteria: Sequence[Argument], after: Place | None) -> Callable[[Session], Pending[list[int]]]:
-    """The command that lists a folder's matches, the likeliest to be newest last."""
-    if after and after.seconds > 0:
-        # Servers compare days in the message's own time zone.
-        day = imap_date(datetime.fromtimestamp(after.seconds, UTC) + timedelta(days=2))
-        criteria = [*criteria, "OR", "BEFORE", day, "NOT", "SENTSINCE", day]
-    return lambda session: (sort_by_date if "SORT" in session.capabilities else search)(session, criteria)
+def past(place: Place) -> Keys:
+    """Search keys that leave out most of what comes before `place`. Servers compare days in a zone of their own."""
+    if not 0 < place.seconds < 2**32:
+        return []
+    day = imap_date(datetime.fromtimestamp(place.seconds, UTC) + timedelta(days=2))
+    return [["OR", "BEFORE", day, "NOT", "SENTSINCE", day]]
 
 
 @dataclass(slots=True)
 class _Lane:
-    folder: Opened
+    found: InOneFolder
     unfetched: list[int]
-    rank: int
-    horizon: Place = _BEFORE_ALL  # all that is unfetched comes after this
+    early: set[int]  # fetched with the first rows, wherever they stand
+    horizon: Place = BEFORE_ALL  # all that is unfetched comes after this
+    out_of_order: bool = False
     fetched: int = 0
-    usable: int = 0  # of those, how many lie past the cursor; with SORT, only until they are taken
+    usable: int = 0  # of those, how many lie past the cursor; in a known order, only until they are taken
 
 
 class ByDate:
     def __init__(
-        self, session: Session, found: Sequence[tuple[Opened, list[int]]], after: Place | None, items: Sequence[str]
+        self,
+        mailbox: Mailbox,
+        found: Sequence[InOneFolder],
+        after: Place | None,
+        items: Sequence[str],
+        *,
+        with_doubtful: bool,
     ) -> None:
-        self.total = sum(len(uids) for _, uids in found)
+        """`with_doubtful`, the first round trip also fetches every doubtful candidate, for `take_doubtful`."""
         self.skipped: list[str] = []
-        self._session = session
-        self._sorted = "SORT" in session.capabilities
-        self._lanes = [_Lane(folder, uids, _rank(folder)) for folder, uids in found if uids]
+        self.earlier: list[Hit] = []
+        """Those that were fetched, but come before the cursor."""
+        self._mailbox, self._items = mailbox, items
+        self._lanes = [_Lane(one, list(one.uids), set(one.doubtful) if with_doubtful else set()) for one in found]
         self._most = min(_DATES_PER_FOLDER, max(100, _DATES_IN_ALL // max(1, len(self._lanes))))
-        self._after = after or _BEFORE_ALL
-        self._items = items
-        self._waiting: list[tuple[Hit, bytes, _Lane]] = []  # ascending, each with its identity
-        self._shown: dict[bytes, Opened] = {}
+        self._after = after or BEFORE_ALL
+        self._waiting: list[tuple[Hit, _Lane]] = []  # ascending
 
     @property
     def finished(self) -> bool:
@@ -76,14 +82,15 @@ class ByDate:
             elif blocking := [lane for lane in unfinished if lane.horizon > next_place and self._may_fetch(lane)]:
                 await self._fetch(blocking, count)
             else:
-                hit, identity, lane = self._waiting.pop()
-                lane.usable -= self._sorted
-                self._after = hit.place
-                if self._is_first_copy(hit.folder, identity):
-                    taken.append(hit)
-                else:
-                    self.total -= 1
+                hit, lane = self._waiting.pop()
+                lane.usable -= lane.horizon != BEFORE_ALL
+                taken.append(hit)
         return taken
+
+    def take_doubtful(self) -> list[Hit]:
+        """The doubtful candidates that have been fetched and not yet taken, in order. Nothing is taken after them."""
+        doubtful = {lane.found.folder: set(lane.found.doubtful) for lane in self._lanes}
+        return [hit for hit, _ in reversed(self._waiting) if hit.uid in doubtful[hit.folder]]
 
     def _may_fetch(self, lane: _Lane) -> bool:
         if lane.usable >= self._most and not self.skipped:
@@ -93,47 +100,54 @@ class ByDate:
             )
         return lane.usable < self._most
 
-    def _is_first_copy(self, folder: Opened, identity: bytes) -> bool:
-        return not identity or self._shown.setdefault(identity, folder) is folder
-
     async def _fetch(self, lanes: Sequence[_Lane], count: int) -> None:
-        batches = []
+        session = await self._mailbox.imap()
+        sorts, gmail = "SORT" in session.capabilities, GMAIL in session.capabilities
+        first = min(count + MARGIN, max(MARGIN, _FIRST_DATES_IN_ALL // len(lanes)))
+        # Where most of the first will be shown, fetching their structures now saves a round trip.
+        likely_shown = sum(min(first, len(lane.unfetched)) for lane in lanes) <= 2 * (count + MARGIN)
+        asked = []
         for lane in lanes:
-            size = self._most
-            if self._sorted:
-                first = min(count + _MARGIN, max(_MARGIN, _FIRST_DATES_IN_ALL // len(lanes)))
-                size = min(size, max(first, 3 * lane.fetched))
-            batches.append(lane.unfetched[-size:])
-            del lane.unfetched[-size:]
-        # Where most of these will be shown, fetching whole rows now saves a round trip.
-        whole = sum(map(len, batches)) <= 2 * (count + _MARGIN)
-        items = self._items if whole else _DATE_ITEMS
-        answers = []
-        for lane, uids in zip(lanes, batches, strict=True):
-            answers.append(fetch_in(self._session, lane.folder, uids, *items))
+            folder = lane.found.folder
+            fills_in_order = (gmail or folder.wire == b"INBOX") and not lane.out_of_order
+            samples = not sorts and fills_in_order and len(lane.unfetched) > _WORTH_SAMPLING
+            size = min(self._most, max(first, 3 * lane.fetched)) if sorts or samples else self._most
+            batch, rest = lane.unfetched[-size:], lane.unfetched[:-size]
+            early, lane.early = lane.early.difference(batch), set()
+            lane.unfetched = [uid for uid in rest if uid not in early] if early else rest
+            whole = batch[-first:] if likely_shown else []
+            light = [*batch[: len(batch) - len(whole)], *early]
+            await self._mailbox.memory.add(ROW_BYTES * (len(whole) + len(light)))
+            answers = [
+                fetch_in(session, folder, uids, *self._items, *more)
+                for uids, more in ((whole, [STRUCTURE]), (light, []))
+                if uids
+            ]
+            sampling = None
+            if samples and lane.unfetched:
+                sampling = revisit(session, folder, partial(sample_horizon, folder=folder, numbers=lane.unfetched))
+            asked.append((lane, batch, answers, sampling))
             await pace()
-        for lane, uids, answer in zip(lanes, batches, answers, strict=True):
-            rows = await answer
-            for uid in reversed(uids):
-                lane.fetched += 1
-                if uid in rows:
-                    self._admit(lane, rows[uid], whole)
-                await pace()
+        for lane, batch, answers, sampling in asked:
+            hits = await self._admit(lane, answers)
+            lane.fetched += len(batch)
+            if sorts and (oldest := next((hits[uid] for uid in batch if uid in hits), None)):
+                lane.horizon = oldest.place._replace(seconds=oldest.written_seconds)
+            elif sampling:
+                horizon = await sampling
+                lane.horizon = horizon._replace(folder_rank=lane.found.rank) if horizon else BEFORE_ALL
+                lane.out_of_order = horizon is None
         self._waiting.sort(key=lambda entry: entry[0].place)
 
-    def _admit(self, lane: _Lane, row: Row, whole: bool) -> None:
-        headers = headers_of(row)
-        dates = seconds_of(row, headers)
-        place = Place(min(dates), lane.rank, row.uid)
-        if self._sorted:
-            lane.horizon = place._replace(seconds=dates[0])
-        identity = identity_of(headers)
-        if place < self._after:
-            lane.usable += 1
-            self._waiting.append((Hit(lane.folder, place, row if whole else None), identity, lane))
-        else:
-            self._is_first_copy(lane.folder, identity)  # an earlier page showed it
-
-
-def _rank(folder: Opened) -> int:
-    return _INBOX_RANK if folder.wire == b"INBOX" else zlib.crc32(folder.wire) // 2
+    async def _admit(self, lane: _Lane, answers: Sequence[Pending[dict[int, Row]]]) -> dict[int, Hit]:
+        hits = {}
+        for answer in answers:
+            for uid, row in (await answer).items():
+                hits[uid] = hit = Hit(lane.found.folder, row, lane.found.rank)
+                if hit.place < self._after:
+                    lane.usable += 1
+                    self._waiting.append((hit, lane))
+                else:
+                    self.earlier.append(hit)
+                await pace()
+        return hits

@@ -6,22 +6,26 @@ import zlib
 from dataclasses import dataclass
 
 from gateway.errors import Code, GatewayError
+from gateway.mailbox.search.criteria import Narrowing
 from gateway.mailbox.search.hits import Place
 
-_FIELDS = struct.Struct(">qIIIi?")
+_FIELDS = struct.Struct(">qIIIiqB")
 
 
 @dataclass(frozen=True, slots=True)
 class Cursor:
+    """All but `place` are the first page's."""
+
     place: Place
     uidvalidity: int
-    total: int | None  # as counted for the first page
-    local_terms: bool  # the gateway, not the server, matches the non-ASCII terms
+    total: int | None
+    last_uid: int | None
+    narrowing: Narrowing
 
     def encode(self, search: str) -> str:
         """`search` identifies the mailbox and the query, which the cursor then belongs to."""
-        total = -1 if self.total is None else self.total
-        packed = _FIELDS.pack(*self.place, self.uidvalidity, total, self.local_terms)
+        numbers = (-1 if number is None else number for number in (self.total, self.last_uid))
+        packed = _FIELDS.pack(*self.place, self.uidvalidity, *numbers, self.narrowing)
         return base64.urlsafe_b64encode(packed + _checksum(packed, search)).decode().rstrip("=")
 
     @classmethod
@@ -31,15 +35,16 @@ class Cursor:
         except ValueError:
             data = b""
         packed, checksum = data[: _FIELDS.size], data[_FIELDS.size :]
-        if checksum != _checksum(packed, search):
+        if checksum != _checksum(packed, search) or packed[-1] > max(Narrowing):
             raise GatewayError(
                 Code.INVALID_ARGUMENT,
                 "This cursor is not from this search. Pass next_cursor unchanged, with the same folder and filters, "
                 "or leave it out to start again.",
             )
-        seconds, rank, uid, uidvalidity, total, local_terms = _FIELDS.unpack(packed)
-        return cls(Place(seconds, rank, uid), uidvalidity, None if total < 0 else total, local_terms)
+        seconds, rank, uid, uidvalidity, *numbers, narrowing = _FIELDS.unpack(packed)
+        total, last_uid = (None if number < 0 else number for number in numbers)
+        return cls(Place(seconds, rank, uid), uidvalidity, total, last_uid, Narrowing(narrowing))
 
 
 def _checksum(packed: bytes, search: str) -> bytes:
-    return zlib.crc32(packed + search.encode()).to_bytes(4)
+    return zlib.crc32(packed + search.encode(errors="replace")).to_bytes(4)

@@ -1,35 +1,49 @@
-"""One page of a search."""
+"""One page of a search, newest first, with a total that is true or absent."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
-from gateway.imap.search import SearchRefused
+from gateway.content.pacing import pace
 from gateway.mailbox.mailbox import Mailbox
-from gateway.mailbox.opening import open_with
-from gateway.mailbox.search import by_uid, scope
-from gateway.mailbox.search.by_date import ByDate, candidates
+from gateway.mailbox.opening import open_folder
+from gateway.mailbox.search import scope
+from gateway.mailbox.search.by_date import ByDate, past
+from gateway.mailbox.search.candidates import Asking, Candidates, ask, candidates, loosening
+from gateway.mailbox.search.criteria import Narrowing
 from gateway.mailbox.search.cursor import Cursor
-from gateway.mailbox.search.hits import Hit, Order, Place, row_items, with_rows
-from gateway.mailbox.search.local_filter import LocalFilter
-from gateway.mailbox.search.query import EVERYWHERE, Query
+from gateway.mailbox.search.hits import Copies, Hit, Place, with_structures
+from gateway.mailbox.search.local_filter import MOST_BODIES, LocalFilter
+from gateway.mailbox.search.matching import ROW_HEADERS, Evidence, row_items
+from gateway.mailbox.search.newest import newest
+from gateway.mailbox.search.query import Query
 
-_FIRST_BATCH, _LATER_BATCHES = 250, 1000  # rows for the local filter
+_SMALLEST_SCAN, _LARGEST_SCAN = 250, 1000  # rows at a time, where many fail
+_BODIES_OF_A_SECOND_TRY = 500
+_COUNTED_ROWS, _COUNTED_DOWNLOADS = 2000, 250  # the most doubtful candidates that are looked at for the sake of a total
 
 
 @dataclass(slots=True)
 class SearchPage:
     searched: scope.Searched
     total: int | None
-    """Of all pages; None where the gateway's own filters have not seen every message."""
+    """Of all pages."""
     hits: list[Hit]
     end: Place | None = None
     """The last place looked at, if there is more after it."""
-    local_terms: bool = False
+    narrowing: Narrowing = Narrowing.WORDS
     skipped: list[str] = field(default_factory=list)
+    last_uid: int | None = None
+    """Of a single folder: whatever has a higher UID came after this search."""
+    approximate: bool = False
+
+    @property
+    def found_nothing(self) -> bool:
+        return not self.hits and not self.end
 
     def cursor_at(self, place: Place) -> Cursor:
         folder = self.searched.single
-        return Cursor(place, folder.uidvalidity if folder else 0, self.total, self.local_terms)
+        return Cursor(place, folder.uidvalidity if folder else 0, self.total, self.last_uid, self.narrowing)
 
 
 async def find(
@@ -40,87 +54,111 @@ async def find(
     uidvalidity: int | None,
     headers: Sequence[str] = (),
 ) -> SearchPage:
-    """Each hit's row holds the usual header fields and those in `headers`."""
-    items = row_items(*headers)
+    """Each hit has its structure, the usual header fields and those in `headers`. The query must be resolved."""
+    session = await mailbox.imap()
+    items = row_items(session, query, (*ROW_HEADERS, *headers))
     if cursor:
-        page = await _page(mailbox, query, limit, cursor.place, cursor.uidvalidity, items, cursor.local_terms)
-        return replace(page, total=cursor.total)
-    if query.is_newest_of_inbox:
-        folder, hits = await by_uid.newest(mailbox, limit, items, uidvalidity)
-        end = hits[-1].place if folder.exists > limit and hits else None
-        return SearchPage(scope.Searched([folder], folder), folder.exists, hits, end)
-    # Some servers refuse a non-ASCII term, and others find nothing without saying that they could not look.
-    try:
-        page = await _page(mailbox, query, limit, None, uidvalidity, items, local_terms=False)
-        if page.hits or page.end or not query.non_ascii_terms:
-            return page
-    except SearchRefused:
-        if not query.non_ascii_terms:
-            raise
-    return await _page(mailbox, query, limit, None, uidvalidity, items, local_terms=True)
+        found = await ask(mailbox, query, cursor.narrowing, Asking(cursor.uidvalidity, True, bound=past(cursor.place)))
+        page = await _Walk(mailbox, query, found, items, cursor.place).page(limit)
+        return replace(page, total=cursor.total, last_uid=cursor.last_uid)
+    if query.is_plain and query.folder == "INBOX":
+        folder = await open_folder(mailbox, "INBOX", uidvalidity)
+        if (hits := await newest(session, folder, limit, items)) is not None:
+            searched = scope.Searched([folder], folder)
+            end = hits[-1].place if folder.exists > limit and hits else None
+            hits = await with_structures(mailbox, hits)
+            return SearchPage(
+                searched, folder.exists, hits, end, last_uid=_last_uid(searched, [hit.uid for hit in hits])
+            )
+    return await loosening(mailbox, query, partial(_first_page, mailbox, query, limit, uidvalidity, items))
 
 
-async def _page(
-    mailbox: Mailbox,
-    query: Query,
-    limit: int,
-    after: Place | None,
-    uidvalidity: int | None,
-    items: Sequence[str],
-    local_terms: bool,
+async def _first_page(
+    mailbox: Mailbox, query: Query, limit: int, uidvalidity: int | None, items: Sequence[str], narrowing: Narrowing
 ) -> SearchPage:
-    session = await mailbox.imap()
-    searched, order = await _start(mailbox, query, after, uidvalidity, items, local_terms)
-    local = LocalFilter(mailbox, session, query, query.non_ascii_terms if local_terms else {})
-    kept: list[Hit] = []
-    waiting: list[Hit] = []
-    end = after
-    while len(kept) < limit and (waiting or not order.finished) and not local.spent:
-        if not waiting:
-            # One more than is shown tells whether there is a next page.
-            count = (_LATER_BATCHES if local.examined else _FIRST_BATCH) if local.active else limit + 1 - len(kept)
-            waiting = await with_rows(session, await order.take(count), items)
-        else:
-            examined, passed = await local.sift(waiting) if local.active else (len(waiting), waiting)
-            kept += passed
-            end, waiting = waiting[examined - 1].place, waiting[examined:]
-
-    finished = not waiting and order.finished
-    total = order.total if not local.active else len(kept) if finished else None
-    skipped = order.skipped + local.skipped
-    if len(kept) > limit:
-        end = kept[limit - 1].place
-    elif finished:
-        end = None
-    elif len(kept) < limit:
-        reason = "The server found or accepted nothing for a non-ASCII term. " if local_terms else ""
-        skipped.append(
-            f"{reason}The gateway looked through {local.examined} of {order.total} messages before its budget ran out. "
-            "Go on with next_cursor, or narrow with other filters."
-        )
-    return SearchPage(searched, total, kept[:limit], end, local_terms, skipped)
+    found = await candidates(mailbox, query, narrowing, Asking(uidvalidity, by_date=True, counting=True))
+    page = await _Walk(mailbox, query, found, items, None).page(limit)
+    return replace(page, last_uid=_last_uid(found.searched, found.folders[0].uids if found.folders else []))
 
 
-async def _start(
-    mailbox: Mailbox,
-    query: Query,
-    after: Place | None,
-    uidvalidity: int | None,
-    items: Sequence[str],
-    local_terms: bool,
-) -> tuple[scope.Searched, Order]:
-    session = await mailbox.imap()
-    criteria = query.criteria(ascii_only=local_terms)
-    if query.folder == "INBOX":
-        inbox = await by_uid.ByUid.start(mailbox, criteria, after, uidvalidity)
-        return scope.Searched([inbox.folder], inbox.folder), inbox
-    folders = mailbox.ask_for_folders(session)
-    if query.folder == EVERYWHERE:
-        # A folder that refuses a non-ASCII term may yet be searched without it, but a later page cannot change ways.
-        partly = local_terms or not query.non_ascii_terms or after is not None
-        places = scope.everywhere(await folders)
-        found = await scope.search_each(session, places, candidates(criteria, after), partly=partly)
-        searched = scope.Searched([folder for folder, _ in found.uids], None, found.skipped)
-        return searched, ByDate(session, found.uids, after, items)
-    folder, uids = await open_with(mailbox, query.folder, uidvalidity, candidates(criteria, after))
-    return scope.Searched([folder], folder), ByDate(session, [(folder, uids)], after, items)
+def _last_uid(searched: scope.Searched, seen: Sequence[int]) -> int | None:
+    folder = searched.single
+    return max(folder.uidnext - 1, max(seen, default=0)) if folder and folder.uidnext else None
+
+
+class _Walk:
+    """Goes through the candidates, newest first, until a page is full."""
+
+    def __init__(
+        self, mailbox: Mailbox, query: Query, found: Candidates, items: Sequence[str], after: Place | None
+    ) -> None:
+        self._mailbox, self._query, self._found, self._after = mailbox, query, found, after
+        downloads = query.needs_body or query.needs_structure
+        countable = _COUNTED_DOWNLOADS if downloads or query.is_plain else _COUNTED_ROWS
+        doubtful = sum(len(each.doubtful) for each in found.folders)
+        self._counts = after is None and not query.attachment_text and doubtful <= countable
+        self._order = ByDate(mailbox, found.folders, after, items, with_doubtful=self._counts)
+        self._copies = Copies() if len(found.folders) > 1 else None
+        self._dropped: list[Hit] = []
+
+    async def page(self, limit: int) -> SearchPage:
+        found, order = self._found, self._order
+        second_try = found.narrowing is Narrowing.HALVES
+        most_bodies = _BODIES_OF_A_SECOND_TRY if second_try else MOST_BODIES
+        local = LocalFilter(self._mailbox, await self._mailbox.imap(), self._query, most_bodies=most_bodies)
+        kept: list[Hit] = []
+        waiting: list[Hit] = []
+        end = self._after
+        while len(kept) < limit and (waiting or not order.finished) and not local.spent:
+            if not waiting:
+                waiting = await order.take(self._batch_size(limit, local.examined))
+            else:
+                count, passed = await self._sift(local, waiting)
+                kept += passed
+                end, waiting = waiting[count - 1].place, waiting[count:]
+
+        finished = not waiting and order.finished
+        skipped = list(order.skipped)
+        if len(kept) < limit and not finished:
+            reason = "The server found or accepted nothing for this text. " if second_try else ""
+            skipped.append(
+                f"{reason}The gateway looked through {local.examined} of {found.count} messages before its budget ran "
+                "out. Go on with next_cursor, or narrow with other filters."
+            )
+        total = len(kept) if finished else await self._count(local, waiting) if self._counts else None
+        if len(kept) > limit:
+            end = kept[limit - 1].place
+        elif finished or total == len(kept):
+            end = None
+        if not local.judged_all or found.narrowing is Narrowing.PHRASES:
+            total = None
+        hits = await with_structures(self._mailbox, kept[:limit])
+        return SearchPage(found.searched, total, hits, end, found.narrowing, skipped + local.skipped)
+
+    def _batch_size(self, limit: int, examined: int) -> int:
+        if not examined and not self._query.needs_structure:
+            small = self._query.needs_body and self._counts
+            return max(limit, self._found.count) if small else limit + 1  # one more shows whether a page follows
+        return max(_SMALLEST_SCAN, min(_LARGEST_SCAN, 3 * examined))
+
+    async def _sift(self, local: LocalFilter, hits: list[Hit]) -> tuple[int, list[Hit]]:
+        """Like `LocalFilter.sift`, but each message passes only once, whichever page showed its first copy."""
+        count, passed = await local.sift(hits)
+        if self._copies:
+            while self._order.earlier:
+                await pace()
+                if Evidence(shown := self._order.earlier.pop()).satisfies(self._query.condition) is not False:
+                    self._copies.is_first(shown)
+            passed = list(filter(self._copies.is_first, passed))
+        self._dropped += set(hits[:count]).difference(passed)
+        return count, passed
+
+    async def _count(self, local: LocalFilter, waiting: list[Hit]) -> int | None:
+        """The number of matches, from the server's count less the doubtful candidates that fail."""
+        doubtful = {each.folder: set(each.doubtful) for each in self._found.folders}
+        unseen = [hit for hit in waiting if hit.uid in doubtful[hit.folder]] + self._order.take_doubtful()
+        while unseen and not local.spent:
+            count, _ = await self._sift(local, unseen)
+            del unseen[:count]
+        server_erred = any(hit.uid not in doubtful[hit.folder] for hit in self._dropped)  # QQ ignores search terms
+        return None if unseen or server_erred else self._found.count - len(self._dropped)

@@ -1,27 +1,36 @@
-"""A message that the server matched, and what is known of it so far."""
+"""A message that a search looks at, and what has been fetched of it so far."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
+from email.utils import mktime_tz, parsedate_tz
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from gateway.content.headers import Headers
 from gateway.content.pacing import paced
 from gateway.imap.bodystructure import to_part
 from gateway.imap.fetch import Row, header_fields, peek
-from gateway.imap.session import Session
+from gateway.mailbox.mailbox import Mailbox
 from gateway.mailbox.opening import Opened, fetch_in
-from gateway.mailbox.reading.message import Message
+from gateway.mailbox.reading.message import Message, parse_undescribed
 
+STRUCTURE = "BODYSTRUCTURE"
+IDENTITY_HEADERS = ("Date", "From", "Subject", "Message-ID")
+ROW_BYTES = 1500  # of memory, for a usual row
 _MAX_HEADER_BYTES = 32 * 1024
 
 
 class Place(NamedTuple):
-    """A message's place in an order. The greatest comes first."""
+    """A message's place in the order of a search. The greatest comes first."""
 
     seconds: int
     folder_rank: int
     uid: int
+
+
+BEFORE_ALL = Place(2**62, 0, 0)
 
 
 class AttachmentMatch(NamedTuple):
@@ -34,75 +43,102 @@ class AttachmentMatch(NamedTuple):
 @dataclass(eq=False)
 class Hit:
     folder: Opened
-    place: Place
-    row: Row | None = None
-    """With all of `row_items`, once fetched."""
+    row: Row
+    rank: int = 0
+    """Of copies of one message, the one in the folder of the highest rank is shown."""
+    message: Message | None = None
+    """With its structure, once `with_structures` has set it."""
+    snippet: str = ""
+    lacks: Sequence[str] = ()
+    """The words that one of the closest messages does not have."""
     matches: list[AttachmentMatch] = field(default_factory=list)
-    message: Message = field(init=False)
-    """Set by `with_rows`."""
+    match_count: int = 0
 
     @property
     def uid(self) -> int:
-        return self.place.uid
+        return self.row.uid
+
+    @property
+    def name(self) -> str:
+        """How `skipped` names it."""
+        return f"{self.folder.name[:60]} uid {self.uid}"
+
+    @property
+    def loaded(self) -> Message:
+        assert self.message
+        return self.message
 
     @cached_property
     def headers(self) -> Headers:
-        assert self.row
-        return headers_of(self.row)
+        return Headers(self.row.section("HEADER.FIELDS") or b"")
 
+    @cached_property
+    def written(self) -> datetime | None:
+        return self.headers.date()
 
-class Order(Protocol):
-    """The server's matches, newest first, from where the cursor left off."""
+    @cached_property
+    def arrived(self) -> datetime | None:
+        return self.row.arrived
+
+    @cached_property
+    def written_seconds(self) -> int:
+        """What SORT goes by: the Date field, in UTC if it names no zone, else the arrival."""
+        if self.written:
+            return int(self.written.timestamp())
+        with suppress(ValueError, OverflowError, IndexError):
+            if parts := parsedate_tz(self.headers.raw("date")[:100].decode("latin-1")):
+                return max(0, min(mktime_tz((*parts[:9], 0)), 2**40))
+        return int(self.arrived.timestamp()) if self.arrived else 0
+
+    @cached_property
+    def seconds(self) -> int:
+        """The message's date: its Date field, or its arrival if that is earlier."""
+        return min(self.written_seconds, int(self.arrived.timestamp())) if self.arrived else self.written_seconds
+
+    @cached_property
+    def place(self) -> Place:
+        return Place(self.seconds, self.rank, self.uid)
 
     @property
-    def total(self) -> int: ...
+    def identity(self) -> bytes:
+        """Equal for copies of one message; empty if unknown. By Message-ID alone, one mail could hide another."""
+        fields = [self.headers.raw(name) for name in IDENTITY_HEADERS]
+        return b"\n".join(fields) if fields[-1] else b""
 
-    @property
-    def finished(self) -> bool: ...
 
-    @property
-    def skipped(self) -> list[str]: ...
+class Copies:
+    """Tells a message from its copies in other folders."""
 
-    async def take(self, count: int) -> list[Hit]: ...
+    def __init__(self) -> None:
+        self._first_seen_in: dict[bytes, bytes] = {}
+
+    def is_first(self, hit: Hit) -> bool:
+        identity = hit.identity
+        return not identity or self._first_seen_in.setdefault(identity, hit.folder.wire) == hit.folder.wire
 
 
 def header_item(*names: str) -> str:
-    return peek(header_fields(*names), 0, _MAX_HEADER_BYTES)
+    """The FETCH item for these header fields."""
+    return peek(header_fields(*dict.fromkeys(name.upper() for name in names)), 0, _MAX_HEADER_BYTES)
 
 
-def headers_of(row: Row) -> Headers:
-    return Headers(row.section("HEADER.FIELDS") or b"")
-
-
-def seconds_of(row: Row, headers: Headers) -> list[int]:
-    """The times that are known of a message: its Date header first, then its arrival."""
-    return [int(moment.timestamp()) for moment in (headers.date(), row.arrived) if moment] or [0]
-
-
-def identity_of(headers: Headers) -> bytes:
-    """Equal for copies of one message; empty if unknown. By Message-ID alone, one mail could hide another."""
-    fields = [headers.raw(name) for name in ("message-id", "date", "from", "subject")]
-    return b"\n".join(fields) if fields[0] else b""
-
-
-def row_items(*more_headers: str) -> tuple[str, ...]:
-    headers = header_item("Date", "From", "Subject", "Message-ID", *more_headers)
-    return "FLAGS", "INTERNALDATE", "RFC822.SIZE", "BODYSTRUCTURE", headers
-
-
-async def with_rows(session: Session, hits: Sequence[Hit], items: Sequence[str]) -> list[Hit]:
-    """The hits that are still there, each with its row, in one round trip."""
+async def with_structures(mailbox: Mailbox, hits: Sequence[Hit]) -> list[Hit]:
+    """Set each hit's `message`, in at most one round trip. Returns the hits that are still there."""
+    session = await mailbox.imap()
     lacking: dict[Opened, list[Hit]] = {}
     for hit in hits:
-        if hit.row is None:
+        if not hit.message and STRUCTURE not in hit.row.items:
             lacking.setdefault(hit.folder, []).append(hit)
-    answers = [fetch_in(session, folder, [hit.uid for hit in group], *items) for folder, group in lacking.items()]
+    answers = [fetch_in(session, folder, [hit.uid for hit in group], STRUCTURE) for folder, group in lacking.items()]
     for group, answer in zip(lacking.values(), answers, strict=True):
         rows = await answer
         for hit in group:
-            hit.row = rows.get(hit.uid)
+            if row := rows.get(hit.uid):
+                hit.row.items.update(row.items)
+                hit.row.length += row.length
     for hit in hits:
-        if row := hit.row:
+        if not hit.message and STRUCTURE in (row := hit.row).items:
             root = await paced(row.length, to_part, row.structure)
             hit.message = Message(hit.folder, hit.uid, root, row.size, row.flags)
-    return [hit for hit in hits if hit.row]
+    await parse_undescribed(mailbox, [hit.message for hit in hits if hit.message])
+    return [hit for hit in hits if hit.message]

@@ -1,152 +1,143 @@
-"""The filters that the gateway runs itself: attachments, words inside them, and terms that the server cannot match.
+"""Checks candidates against the query, and downloads what that takes: structures, then bodies, then attached files.
 
-They download mail, so they work within a budget of messages, time and bytes. What they could not look at is named.
+It works within a budget of messages, time and bytes. What it could not judge is named.
 """
 
-from collections.abc import Mapping, Sequence
+import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
 
-from gateway.content.documents.finding import Findings, find
-from gateway.content.documents.kinds import may_hold_text, starts_readably
-from gateway.content.headers import show_person
-from gateway.content.pacing import pace, paced
-from gateway.content.parts import Part, has_attachments, paper_clips
+from gateway.content.body import Body
+from gateway.content.pacing import paced
+from gateway.content.parts import body_parts
 from gateway.imap.session import Session
 from gateway.mailbox.mailbox import Mailbox
-from gateway.mailbox.reading.attachments import SNIFF_BYTES, start_of
+from gateway.mailbox.reading.attachments import wrapper_of
 from gateway.mailbox.reading.bodies import bodies
-from gateway.mailbox.reading.message import Message, Want, load_parts
-from gateway.mailbox.search.hits import AttachmentMatch, Hit
-from gateway.mailbox.search.query import Query, contains
+from gateway.mailbox.search.hits import Hit, with_structures
+from gateway.mailbox.search.in_files import FileSearch
+from gateway.mailbox.search.matching import Evidence
+from gateway.mailbox.search.query import Query
 
-_MOST_STRUCTURES, _MOST_HEADERS, _MOST_BODIES = 20_000, 2000, 500
+_MOST_MESSAGES, MOST_BODIES = 50_000, 5000
 _SHARE_OF_DEADLINE = 0.35
 _SHARE_ONCE_FOUND = 0.1  # with something to show, the person should not wait for the rest
 _SHARE_FOR_ANSWERING = 0.15
-_BODIES_AT_ONCE, _BODY_CHARACTERS = 50, 50_000
-_FILES_AT_ONCE, _BYTES_AT_ONCE = 24, 4 * 1024 * 1024
-_WORTH_A_PEEK = 1024 * 1024
-_MATCHES_PER_MESSAGE = 5
+_BODIES_AT_ONCE, _BYTES_AT_ONCE = 250, 4 * 1024 * 1024
+_BODY_CHARACTERS = 1_000_000
 _MOST_NAMED = 10
 
 
 class LocalFilter:
-    def __init__(self, mailbox: Mailbox, session: Session, query: Query, terms: Mapping[str, str]) -> None:
-        """`terms` are those that the server was not asked to match."""
-        self.active = bool(terms or query.has_attachments or query.attachment_text)
+    def __init__(
+        self, mailbox: Mailbox, session: Session, query: Query, *, most_bodies: int = MOST_BODIES, patient: bool = False
+    ) -> None:
+        """A `patient` filter keeps its whole share of the call's time after it has found something."""
         self.examined = 0
-        self._mailbox, self._session, self._query, self._terms = mailbox, session, query, terms
-        self._most = _MOST_BODIES if "text" in terms else _MOST_HEADERS if terms else _MOST_STRUCTURES
+        self._mailbox, self._session, self._query = mailbox, session, query
+        self._bodies_left, self._patient = most_bodies, patient
+        self._began = asyncio.get_running_loop().time()
+        self._last_moment = mailbox.deadline.at - mailbox.deadline.seconds * _SHARE_FOR_ANSWERING
+        self._files = FileSearch(mailbox, query.attachment_text, self._last_moment) if query.attachment_text else None
         self._found = False
-        self._unread: list[str] = []
-        self._unopened = 0
+        self._unjudged: list[str] = []
 
     @property
     def spent(self) -> bool:
-        deadline = self._mailbox.deadline
-        share = _SHARE_ONCE_FOUND if self._found else _SHARE_OF_DEADLINE
+        share = _SHARE_ONCE_FOUND if self._found and not self._patient else _SHARE_OF_DEADLINE
+        until = min(self._began + share * self._mailbox.deadline.seconds, self._last_moment)
         return self.examined > 0 and (
-            self.examined >= self._most
-            or deadline.seconds_left < deadline.seconds * (1 - share)
+            self.examined >= _MOST_MESSAGES
+            or self._bodies_left <= 0
+            or asyncio.get_running_loop().time() > until
             or self._session.bytes_left < self._mailbox.download_limit / 2
         )
 
     @property
+    def judged_all(self) -> bool:
+        return not self._unjudged
+
+    @property
     def skipped(self) -> list[str]:
-        notes = []
-        if named := "; ".join(self._unread[:_MOST_NAMED]):
-            notes.append(
-                f"{len(self._unread)} item(s) could not be searched in full, being too large, locked, scanned, "
-                f"damaged or of an unknown kind: {named}."
-            )
-        if self._unopened:
-            notes.append(f"Pictures, recordings and packed files in {self._unopened} message(s) were not searched.")
+        notes = self._files.skipped if self._files else []
+        if named := "; ".join(self._unjudged[:_MOST_NAMED]):
+            notes.insert(0, f"The body of {len(self._unjudged)} message(s) could not be checked in full: {named}.")
         return notes
 
     async def sift(self, hits: Sequence[Hit]) -> tuple[int, list[Hit]]:
-        """Filter the first hits, as many as one round trip can fetch for. Returns that count, and those that pass."""
-        passed: list[Hit] = []
-        count = files = size = 0
-        for hit in hits:
-            count += 1
-            if await paced(hit.headers.size, self._passes_at_a_glance, hit):
-                passed.append(hit)
-                if self._query.attachment_text:
-                    files += len(_files(hit))
-                    size += sum(part.size for _, part in _files(hit))
-            many_bodies = "text" in self._terms and len(passed) >= _BODIES_AT_ONCE
-            if many_bodies or files >= _FILES_AT_ONCE or size >= _BYTES_AT_ONCE:
-                break
-        if "text" in self._terms:
-            passed = await self._with_text(passed, self._terms["text"])
-        if self._query.attachment_text:
-            passed = await self._with_text_in_files(passed)
+        """Check the first hits, as many as one download is good for. Returns that count, and those that match."""
+        query = self._query
+        verdicts = {hit: await self._at_a_glance(hit) for hit in hits}
+        needs_more = query.needs_body or self._files is not None
+        open_cases = [hit for hit in hits if verdicts[hit] is None or (verdicts[hit] and needs_more)]
+        if open_cases:
+            present = set(await with_structures(self._mailbox, open_cases))
+            for hit in open_cases:
+                verdicts[hit] = await self._at_a_glance(hit) if hit in present else False
+        count = self._batch_length(hits, verdicts) if needs_more else len(hits)
+        passed = [hit for hit in hits[:count] if verdicts[hit] is not False]
+        held = self._mailbox.memory.size
+        if query.needs_body:
+            passed = await self._with_text(passed)
+        if self._files:
+            passed = await self._files.holding_it(passed)
+        self._mailbox.memory.give_back(self._mailbox.memory.size - held)
         self.examined += count
         self._found = self._found or bool(passed)
         return count, passed
 
-    def _passes_at_a_glance(self, hit: Hit) -> bool:
-        return (not self._query.has_attachments or has_attachments(hit.message.root)) and all(
-            contains(_header(hit, name), term) for name, term in self._terms.items() if name != "text"
-        )
+    async def _at_a_glance(self, hit: Hit) -> bool | None:
+        if not self._query.conditions:
+            return True
+        return await paced(hit.row.length, Evidence(hit).satisfies, self._query.condition)
 
-    async def _with_text(self, hits: list[Hit], term: str) -> list[Hit]:
+    def _batch_length(self, hits: Sequence[Hit], verdicts: dict[Hit, bool | None]) -> int:
+        messages = files = size = 0
+        most_bytes = min(_BYTES_AT_ONCE, self._mailbox.download_limit // 4)
+        for count, hit in enumerate(hits, 1):
+            if verdicts[hit] is not False:
+                messages += 1
+                attached = [part for _, part in self._files.parts(hit)] if self._files else []
+                files += len(attached)
+                size += sum(part.size for part in attached) + (text_size(hit) if self._query.needs_body else 0)
+                if (
+                    size >= most_bytes
+                    or (self._query.needs_body and messages >= _BODIES_AT_ONCE)
+                    or (self._files and files >= self._files.at_once)
+                ):
+                    return count
+        return len(hits)
+
+    async def _with_text(self, hits: list[Hit]) -> list[Hit]:
+        self._bodies_left -= len(hits)
         passed = []
-        for hit, body in zip(
-            hits, await bodies(self._mailbox, [h.message for h in hits], _BODY_CHARACTERS), strict=True
-        ):
-            hit.message.data.clear()
-            if contains(_header(hit, "subject"), term) or await paced(len(body.text), contains, body.text, term):
+        for hit, body in zip(hits, await shown_bodies(self._mailbox, hits), strict=True):
+            verdict = await paced(hit.row.length + len(body.text) // 20, self._judge, hit, body)
+            if verdict:
                 passed.append(hit)
-            elif body.cut or len(body.text) >= _BODY_CHARACTERS:
-                self._unread.append(f"{hit.folder.name[:60]} uid {hit.uid}")
+            elif verdict is None:
+                self._unjudged.append(hit.name)
         return passed
 
-    async def _with_text_in_files(self, hits: list[Hit]) -> list[Hit]:
-        files = [(hit, index, part) for hit in hits for index, part in _files(hit)]
-        unreadable = await self._unreadable([Want(hit.message, part, SNIFF_BYTES) for hit, _, part in files])
-        room, wants = self._session.bytes_left * 3 // 4, []
-        for hit, _, part in files:
-            if part.size <= room and part not in unreadable:
-                room -= part.size
-                wants.append(Want(hit.message, part))
-        await load_parts(self._mailbox, wants)
-        results = await self._find([(hit.message, part) for hit, _, part in files])
-        for (hit, index, part), findings in zip(files, results, strict=True):
-            hit.matches += [AttachmentMatch(index, part.name, *match) for match in findings.matches]
-            del hit.matches[_MATCHES_PER_MESSAGE:]
-            if not findings.complete and not findings.matches:
-                self._unread.append(f"{hit.folder.name[:60]} uid {hit.uid} index {index}")
-        for hit in hits:
-            await pace()
-            if not hit.matches:
-                self._unopened += not all(map(may_hold_text, paper_clips(hit.message.root)))
-                if hit.message.root.truncated:
-                    self._unread.append(f"{hit.folder.name[:60]} uid {hit.uid}")
-        return [hit for hit in hits if hit.matches]
-
-    async def _unreadable(self, starts: list[Want]) -> set[Part]:
-        """The large files of no stated type whose first bytes show that downloading them would be in vain."""
-        starts = [s for s in starts if s.part.size > _WORTH_A_PEEK and s.part.content_type.endswith("/octet-stream")]
-        await load_parts(self._mailbox, starts)
-        unreadable = {part for message, part, _ in starts if not starts_readably(start_of(message, part))}
-        for message, part, _ in starts:
-            message.data.pop(part, None)
-        return unreadable
-
-    async def _find(self, files: list[tuple[Message, Part]]) -> list[Findings]:
-        """One that was not downloaded, or could not be read in time, is incomplete."""
-        mailbox = self._mailbox
-        at_hand = {i: (part, message.data.pop(part)) for i, (message, part) in enumerate(files) if part in message.data}
-        last_moment = mailbox.deadline.at - mailbox.deadline.seconds * _SHARE_FOR_ANSWERING
-        phrase = self._query.attachment_text
-        outcomes = await mailbox.parser.run_on_files(find, at_hand.values(), phrase, deadline=last_moment)
-        found = {i: outcome for i, outcome in zip(at_hand, outcomes, strict=True) if isinstance(outcome, Findings)}
-        return [found.get(index, Findings(complete=False)) for index in range(len(files))]
+    def _judge(self, hit: Hit, body: Body) -> bool | None:
+        evidence = Evidence(hit, body)
+        if verdict := evidence.satisfies(self._query.condition):
+            hit.snippet = evidence.snippet(self._query.wanted_phrases)
+        return verdict
 
 
-def _files(hit: Hit) -> list[tuple[int, Part]]:
-    return [(index, part) for index, part in enumerate(hit.message.attachments) if may_hold_text(part)]
+def text_size(hit: Hit) -> int:
+    """How many bytes the body takes to download, at most."""
+    root = hit.loaded.root
+    return sum(part.size for part in {*body_parts(root), *body_parts(root, html=True), wrapper_of(hit.loaded)} if part)
 
 
-def _header(hit: Hit, name: str) -> str:
-    return hit.headers.text(name) if name == "subject" else ", ".join(map(show_person, hit.headers.people(name)))
+async def shown_bodies(mailbox: Mailbox, hits: Sequence[Hit]) -> list[Body]:
+    """Each body as `read_message` shows it. The hits need their structures."""
+    messages = [hit.loaded for hit in hits]
+    found = await bodies(mailbox, messages, _BODY_CHARACTERS)
+    for message in messages:
+        if not message.parsed_here:  # otherwise its parts cannot be fetched again
+            message.data.clear()
+            message.incomplete.clear()
+    return [replace(body, cut=True) if len(body.text) >= _BODY_CHARACTERS else body for body in found]

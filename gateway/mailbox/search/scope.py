@@ -1,8 +1,10 @@
-"""Searching many folders in one round trip, and saying what that could not cover."""
+"""Which folders a search covers, searching them all in one round trip, and saying what that could not cover."""
 
+import zlib
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from typing import Generic, TypeVar
 
 from gateway.accounts.providers import provider_at
 from gateway.content.pacing import pace
@@ -15,13 +17,15 @@ from gateway.mailbox.mailbox import Mailbox
 from gateway.mailbox.opening import Opened, visit
 from gateway.mailbox.search.query import Query
 
+T = TypeVar("T")
+
 _FOLDER_REFUSED = (Code.FOLDER_NOT_FOUND, Code.NOT_ALLOWED, Code.INVALID_ARGUMENT)
 _FOLDERS_AHEAD = 1000
 
 
-@dataclass(slots=True)
-class Found:
-    uids: list[tuple[Opened, list[int]]] = field(default_factory=list)
+@dataclass
+class Found(Generic[T]):
+    uids: list[tuple[Opened, T]] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
 
 
@@ -32,23 +36,39 @@ class Searched:
     skipped: list[str] = field(default_factory=list)
 
 
-def everywhere(folders: Folders) -> list[Listed]:
-    """All but Trash and Junk. Where folders are labels, one folder holds exactly that."""
-    if folders.labels and "all" in folders.roles:
-        return [folders.roles["all"]]
+def everywhere(folders: Folders, also_in: Collection[bytes] = ()) -> list[Listed]:
+    """All mail folders but Trash and Junk, unless `also_in` names those. On Gmail, All Mail stands for the others."""
+    all_mail = folders.roles.get("all") if folders.labels else None
     return [
         folder
         for folder in folders.selectable
-        if not folder.attributes & {"\\TRASH", "\\JUNK"}
-        and not any(folders.is_under(role, folder.name) for role in ("trash", "junk"))
+        if folders.holds_mail(folder)
+        and (folder.wire in also_in if is_discarded(folders, folder) else all_mail in (None, folder))
     ]
 
 
+def anywhere(folders: Folders) -> list[Listed]:
+    """The same with Trash and Junk."""
+    return everywhere(folders, {folder.wire for folder in folders.selectable})
+
+
+def is_discarded(folders: Folders, folder: Listed) -> bool:
+    return bool(folder.attributes & {"\\TRASH", "\\JUNK"}) or folders.is_emptied(folder.name)
+
+
+def rank(folders: Folders, folder: Listed) -> int:
+    """Of a message's copies, that of the highest rank is shown. Views such as All Mail refuse moves, and come last."""
+    if folder.wire == b"INBOX":
+        return 2**32 - 1
+    tier = 0 if folder.attributes & {"\\ALL", "\\FLAGGED"} else 1 if is_discarded(folders, folder) else 2
+    return tier << 30 | zlib.crc32(folder.wire) >> 2
+
+
 async def search_each(
-    session: Session, folders: Sequence[Listed], job: Callable[[Session], Pending[list[int]]], *, partly: bool = True
-) -> Found:
-    """Raises SearchRefused if no folder takes the search; without `partly`, if any does not."""
-    found, closed, refusal = Found(), [], None
+    session: Session, folders: Sequence[Listed], job: Callable[[Session], Pending[T]], *, partly: bool = True
+) -> Found[T]:
+    """Run a search in each folder. Raises SearchRefused if no folder takes it; without `partly`, if any does not."""
+    found, closed, refusal = Found[T](), [], None
     async for folder, answer in _visits(session, folders, job):
         try:
             found.uids.append(await answer)
@@ -65,10 +85,10 @@ async def search_each(
 
 
 async def _visits(
-    session: Session, folders: Sequence[Listed], job: Callable[[Session], Pending[list[int]]]
-) -> AsyncIterator[tuple[Listed, Pending[tuple[Opened, list[int]]]]]:
-    """Commands are sent well ahead of the answer that is read, but not for many thousand folders at once."""
-    sent: deque[tuple[Listed, Pending[tuple[Opened, list[int]]]]] = deque()
+    session: Session, folders: Sequence[Listed], job: Callable[[Session], Pending[T]]
+) -> AsyncIterator[tuple[Listed, Pending[tuple[Opened, T]]]]:
+    """Each folder with its answer. Commands are sent well ahead, but not for many thousand folders at once."""
+    sent: deque[tuple[Listed, Pending[tuple[Opened, T]]]] = deque()
     for folder in folders:
         await pace()
         sent.append((folder, visit(session, folder, job)))
@@ -86,6 +106,6 @@ async def provider_limits(mailbox: Mailbox, query: Query, searched: Searched, fo
     shown = provider.visible_messages if provider else None
     if shown and any(folder.exists >= shown for folder in searched.folders):
         notes.append(f"This provider shows only the newest {shown} messages of a folder; older ones were not searched.")
-    if query.terms and not found_any and GMAIL in (await mailbox.imap()).capabilities:
+    if query.texts and not found_any and GMAIL in (await mailbox.imap()).capabilities:
         notes.append("This server matches whole words only, so parts of words were not searched.")
     return notes

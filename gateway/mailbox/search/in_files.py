@@ -1,0 +1,87 @@
+"""Looks for a phrase inside the files that messages carry, and notes what it could not read."""
+
+from collections.abc import Sequence
+
+from gateway.content.documents import finding
+from gateway.content.documents.kinds import may_hold_text, starts_readably
+from gateway.content.pacing import pace
+from gateway.content.parts import Part, paper_clips
+from gateway.errors import GatewayError
+from gateway.mailbox.mailbox import Mailbox
+from gateway.mailbox.reading.attachments import SNIFF_BYTES, start_of
+from gateway.mailbox.reading.message import Want, load_parts
+from gateway.mailbox.search.hits import AttachmentMatch, Hit
+
+_FIRST_FILES, _LATER_FILES = 24, 200  # at once
+_WORTH_A_PEEK = 1024 * 1024
+_MATCHES_PER_MESSAGE = 5
+_MOST_NAMED = 10
+
+
+class FileSearch:
+    def __init__(self, mailbox: Mailbox, phrase: str, last_moment: float) -> None:
+        self.at_once = _FIRST_FILES
+        self._mailbox, self._phrase, self._last_moment = mailbox, phrase, last_moment
+        self._unread: list[str] = []
+        self._unopened = 0
+
+    @property
+    def skipped(self) -> list[str]:
+        notes = []
+        if named := "; ".join(self._unread[:_MOST_NAMED]):
+            notes.append(
+                f"{len(self._unread)} item(s) could not be searched in full, being too large, locked, scanned, "
+                f"damaged or of an unknown kind: {named}."
+            )
+        if self._unopened:
+            notes.append(f"Pictures, recordings and packed files in {self._unopened} message(s) were not searched.")
+        return notes
+
+    @staticmethod
+    def parts(hit: Hit) -> list[tuple[int, Part]]:
+        """The attachments that may hold text, each with its index."""
+        return [(index, part) for index, part in enumerate(hit.loaded.attachments) if may_hold_text(part)]
+
+    async def holding_it(self, hits: Sequence[Hit]) -> list[Hit]:
+        """The hits with the phrase in a file, each with its `matches`."""
+        files = [(hit, index, part) for hit in hits for index, part in self.parts(hit)]
+        if files:
+            self.at_once = _LATER_FILES
+        await self._download([Want(hit.loaded, part) for hit, _, part in files])
+        at_hand = [(part, hit.loaded.data.pop(part)) for hit, _, part in files if part in hit.loaded.data]
+        found = await self._mailbox.parser.run_on_files(
+            finding.find, at_hand, self._phrase, _MATCHES_PER_MESSAGE, deadline=self._last_moment
+        )
+        results = {
+            part: each for (part, _), each in zip(at_hand, found, strict=True) if not isinstance(each, GatewayError)
+        }
+        for hit, index, part in files:
+            findings = results.get(part) or finding.Findings(complete=False)
+            hit.match_count += findings.count
+            hit.matches += [AttachmentMatch(index, part.name, *match) for match in findings.matches]
+            del hit.matches[_MATCHES_PER_MESSAGE:]
+            if not findings.complete:
+                self._unread.append(f"{hit.name} index {index}")
+        for hit in hits:
+            await pace()
+            if not hit.matches:
+                self._unopened += not all(map(may_hold_text, paper_clips(hit.loaded.root)))
+                if hit.loaded.root.truncated:
+                    self._unread.append(hit.name)
+        return [hit for hit in hits if hit.matches]
+
+    async def _download(self, files: list[Want]) -> None:
+        """Load those that fit the budget. A large file of no stated type must first show that its start is readable."""
+        untyped = (file for file in files if file.part.content_type.endswith("/octet-stream"))
+        starts = [file._replace(limit=SNIFF_BYTES) for file in untyped if file.part.size > _WORTH_A_PEEK]
+        await load_parts(self._mailbox, starts)
+        unreadable = {part for message, part, _ in starts if not starts_readably(start_of(message, part))}
+        for message, part, _ in starts:
+            if part in message.incomplete:
+                message.data.pop(part, None)
+        room, wants = (await self._mailbox.imap()).bytes_left * 3 // 4, []
+        for file in files:
+            if file.part.size <= room and file.part not in unreadable:
+                room -= file.part.size
+                wants.append(file)
+        await load_parts(self._mailbox, wants)
