@@ -20,7 +20,7 @@ from gateway.imap.search import SearchRefused, imap_date, search
 from gateway.mailbox.mailbox import Mailbox
 from gateway.mailbox.opening import fetch_in
 from gateway.mailbox.reading.message import Message, Want, load_parts
-from gateway.mailbox.search.scope import search_each
+from gateway.mailbox.search_each import search_each
 from gateway.workers import jobs
 
 MAX_INVITATION_BYTES = 1024 * 1024

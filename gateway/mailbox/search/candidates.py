@@ -22,6 +22,7 @@ from gateway.mailbox.opening import Opened, open_with
 from gateway.mailbox.search import scope
 from gateway.mailbox.search.criteria import Keys, Narrowing, Translator, arguments, fitting
 from gateway.mailbox.search.query import EVERYWHERE, Among, Query, evaluate
+from gateway.mailbox.search_each import search_each
 
 FEW_MESSAGES = 100
 _TOO_MANY_TO_READ = 3000
@@ -150,7 +151,7 @@ async def ask(mailbox: Mailbox, query: Query, narrowing: Narrowing, asking: Aski
         places = {place.wire: place for place in scope.everywhere(folders, query.also_in)}
         # A folder that refuses a word may yet be searched without it, but a later page cannot change its narrowing.
         partly = narrowing < Narrowing.WORDS or all(map(str.isascii, query.texts)) or asking.bound is not None
-        found = await scope.search_each(session, list(places.values()), job, partly=partly)
+        found = await search_each(session, list(places.values()), job, partly=partly)
         searched = scope.Searched([folder for folder, _ in found.uids], None, found.skipped)
         each = [InOneFolder(folder, scope.rank(folders, places[folder.wire]), *own) for folder, own in found.uids]
     else:

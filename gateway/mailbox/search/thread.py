@@ -19,6 +19,7 @@ from gateway.mailbox.opening import Opened, fetch_in, refusal_notes
 from gateway.mailbox.search import scope
 from gateway.mailbox.search.criteria import arguments, either
 from gateway.mailbox.search.hits import IDENTITY_HEADERS, Hit, header_item
+from gateway.mailbox.search_each import Found, search_each
 
 LINK_HEADERS = ("Message-ID", "In-Reply-To", "References")
 
@@ -105,19 +106,19 @@ def identifiers(headers: Headers) -> list[str]:
     return list(dict.fromkeys(own_and_parent + references[::-1][:_MAX_REFERENCES] + references[:1]))
 
 
-async def _naming(session: Session, places: Sequence[Listed], wanted: list[str]) -> scope.Found[list[int]]:
+async def _naming(session: Session, places: Sequence[Listed], wanted: list[str]) -> Found[list[int]]:
     """The mail that names one of these identifiers. They go without brackets, which some senders leave out."""
     if not wanted:
-        return scope.Found()
+        return Found()
     keys = either([["HEADER", name, identifier[1:-1].encode()]] for identifier in wanted for name in LINK_HEADERS)
-    return await scope.search_each(session, places, partial(search, criteria=arguments(keys)))
+    return await search_each(session, places, partial(search, criteria=arguments(keys)))
 
 
-async def _with_subject(session: Session, places: Sequence[Listed], headers: Headers) -> scope.Found[list[int]]:
+async def _with_subject(session: Session, places: Sequence[Listed], headers: Headers) -> Found[list[int]]:
     """The mail with the longest words of this subject, for a server that refuses SEARCH HEADER, as Yahoo does."""
     words = re.findall(r"[A-Za-z0-9]{1,40}", headers.text("subject").rpartition(":")[2])
     criteria = arguments([["SUBJECT", word.encode()] for word in sorted(words, key=len)[-3:]])
-    found = await scope.search_each(session, places, partial(search, criteria=criteria))
+    found = await search_each(session, places, partial(search, criteria=criteria))
     found.skipped.append("This server cannot search by reference, so replies under another subject are missing.")
     return found
 

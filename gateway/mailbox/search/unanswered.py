@@ -31,6 +31,7 @@ from gateway.mailbox.search import scope
 from gateway.mailbox.search.hits import IDENTITY_HEADERS, ROW_BYTES, Hit, header_item
 from gateway.mailbox.search.matching import BULK_HEADERS, is_bulk
 from gateway.mailbox.search.thread import LINK_HEADERS, identifiers
+from gateway.mailbox.search_each import Found, search_each
 
 Answer = Literal["bounced", "auto_reply"]
 
@@ -132,14 +133,14 @@ async def last_words(mailbox: Mailbox, own: Sequence[Address], since: float) -> 
     return words
 
 
-async def _recent(session: Session, places: Sequence[Listed], since: float) -> scope.Found[list[int]]:
+async def _recent(session: Session, places: Sequence[Listed], since: float) -> Found[list[int]]:
     """All mail since then, or where that is too much, that of the longest window that is not."""
     now = time.time()
     for days in (None, *(days for days in _WINDOWS if now - days * _DAY > since)):
         start = min(now - days * _DAY if days else since, now) - _DAY
         day = imap_date(datetime.fromtimestamp(start, UTC)) if start > _DAY else ""
         criteria = ["SINCE", day, "NOT", "SENTBEFORE", day] if day else []
-        found = await scope.search_each(session, places, partial(search, criteria=criteria))
+        found = await search_each(session, places, partial(search, criteria=criteria))
         if sum(len(uids) for _, uids in found.uids) <= _MOST_MESSAGES:
             break
     if days:
