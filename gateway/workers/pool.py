@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-_MOST_WORKER_BYTES = 512 * MEGABYTE
+_LEAST_WORKER_BYTES = 256 * MEGABYTE
 _CPU_SECONDS = 12
 _STALL_SECONDS = 4
 _IDLE_SECONDS = 2
@@ -78,7 +78,7 @@ class Workers:
         self._budget = budget or MemoryBudget()
         self._metrics = metrics or Metrics()
         self._private = [str(path.absolute()) for path in (*private, Path())]
-        self._memory = min(self._budget.total // 2, _MOST_WORKER_BYTES)
+        self._memory = max(self._budget.total // 2, _LEAST_WORKER_BYTES)
         self._running: ForkServer | None = None
         self._idle: dict[Hashable, tuple[Worker, asyncio.TimerHandle]] = {}
         self._turns = Turns(self._make_room)

@@ -105,8 +105,9 @@ def _code_in(folder: Path) -> Iterator[Path]:
 def _without(path: Path, closed: Collection[Path]) -> Iterator[Path]:
     """`path`, or the pieces of it that are left without the closed ones. Landlock can only allow, not deny."""
     if path in closed:
-        return
-    if any(other.is_relative_to(path) for other in closed):
+        if (path / "__init__.py").exists():  # the gateway was started inside a package
+            yield from (found for code in _code_in(path) for found in _without(code, closed))
+    elif any(other.is_relative_to(path) for other in closed):
         for child in path.glob("*"):
             if not child.is_symlink():
                 yield from _without(child, closed)

@@ -67,6 +67,15 @@ def test_code_can_be_imported_from_any_layout_and_the_files_beside_it_stay_close
     assert with_workers(scenario, private=[tmp_path / named[0], (tmp_path / named[1]).parent]) == []
 
 
+def test_a_working_directory_inside_a_package_shows_only_its_code(tmp_path):
+    (package := tmp_path / "package").mkdir()
+    for name in ("__init__.py", "accounts.json"):
+        (package / name).touch()
+    assert {path for path in readable_paths([str(tmp_path)], [package]) if path.is_relative_to(tmp_path)} == {
+        package / "__init__.py"
+    }
+
+
 def test_libraries_that_are_links_into_a_store_can_be_read(tmp_path):
     for place in ("store", "site-packages"):
         (tmp_path / place / "a-1.dist-info").mkdir(parents=True)
