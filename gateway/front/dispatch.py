@@ -40,6 +40,8 @@ async def call_tool(
     """Run a tool. Raises GatewayError, with the caller's secret removed from whatever it quotes."""
     with _recorded(services, principal, name if name in TOOLS else "unknown") as record:
         given = dict(given)
+        if name in ("draft", "send"):
+            record.addressed_to(given.get("to"), given.get("cc"), given.get("bcc"))
         account = given.pop("account", None)
         principal = principal.for_account(None if account is None else str(account))
         record.user = principal.user[:_MAX_RECORDED_USER]
@@ -55,6 +57,7 @@ async def call_tool(
             arguments = parse_arguments(tool.arguments, given)
         record.action = getattr(arguments, "action", "")
         record.folder = getattr(arguments, "folder", None) or ""
+        record.destination = getattr(arguments, "destination", "")
 
         async def job(call: Call) -> Result:
             try:

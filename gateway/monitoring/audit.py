@@ -8,6 +8,7 @@ import errno
 import json
 import logging
 import os
+import re
 import secrets
 import time
 from collections.abc import Iterable
@@ -28,6 +29,8 @@ SentCopy = Literal["filed", "by_server", "off", "lost"]
 _VERSION = 1
 _SYNC_SECONDS = 5
 _MAX_TEXT = 500  # of a name that the caller chose
+_MAX_ADDRESSES, _MAX_ADDRESS_TEXT = 200, 20_000
+_WORD = re.compile(r'[^\s<>,;"\[\]]+')
 
 
 @dataclass(slots=True)
@@ -43,7 +46,6 @@ class Record:
     action: str = ""
     folder: str = ""
     """As the caller named it. Once `touched` has been called, the line has the server's name instead."""
-    uids: list[int] = field(default_factory=list)
     destination: str = ""
     """The folder that mail was moved or saved to, a folder's new name, or the path of a saved file."""
     recipients: list[str] = field(default_factory=list)
@@ -66,6 +68,11 @@ class Record:
         """
         self._uids.setdefault(folder, {}).update(dict.fromkeys(uids))
 
+    def addressed_to(self, *given: object) -> None:
+        """Note whatever looks like an address in a call's raw arguments, in case they are refused."""
+        words = _WORD.findall(" ".join(str(value)[:_MAX_ADDRESS_TEXT] for value in given))
+        self.recipients = [word.strip("'")[:_MAX_TEXT] for word in words if "@" in word][:_MAX_ADDRESSES]
+
     def attached(self, source: Literal["message", "workspace", "inline", "upload"], **where: str | int | None) -> None:
         """Note where an attached file came from: a message's `folder`, `uid` and `index`, or a workspace's `path`."""
         known = {name: _cut(value) for name, value in where.items() if value is not None}
@@ -73,7 +80,7 @@ class Record:
 
     def details(self) -> dict[str, Any]:
         """The fields of its line that are not empty."""
-        by_folder = self._uids or {self.folder: dict.fromkeys(self.uids)}
+        by_folder = self._uids or {self.folder: {}}
         first, *others = [{"folder": _cut(folder), "uids": list(uids)} for folder, uids in by_folder.items()]
         fields = {
             **{name: _cut(getattr(self, name)) for name in ("address", "client", "server", "action")},

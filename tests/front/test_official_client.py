@@ -7,7 +7,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
-from tests.support.gateway import ALLOW_ALL, COMMAND
+from tests.support.gateway import ALLOW_ALL, COMMAND, clean_env
 from tests.support.messages import message
 
 pytestmark = [pytest.mark.servers("dovecot"), pytest.mark.parametrize("mode", ["legacy", "2026-07-28"])]
@@ -42,10 +42,12 @@ def test_over_http(gateway, user, mode):
     assert_answered(user)
 
 
-def test_over_stdio(gateway_env, user, mode):
+def test_over_stdio(gateway_env, user, mode, tmp_path):
     async def main(uid):
         arguments = ["serve", "--stdio", *ALLOW_ALL]
-        server = StdioServerParameters(command=str(COMMAND), args=arguments, env=gateway_env | user.env)
+        server = StdioServerParameters(
+            command=str(COMMAND), args=arguments, env=clean_env(tmp_path, gateway_env | user.env)
+        )
         async with Client(server, mode=mode) as client:
             await answer_the_mail(client, uid)
 

@@ -245,7 +245,7 @@ class _Sending:
                 "send it from their mail program; or `draft` with this draft_uid saves it under the sender.",
             )
         approval.check_send(outgoing, self._author.rights, user)  # before any attachment is downloaded
-        content = await compose(self._mailbox, self._author, self._request, planned, self._files)
+        content = await compose(self._mailbox, self._author, self._request, planned, self._files, self._record)
         data = await asyncio.to_thread(assemble, outgoing, self._identity.message_id, content)
         return content, approval.approve(outgoing, data, self._author.rights, user)
 

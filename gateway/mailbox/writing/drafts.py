@@ -58,10 +58,11 @@ async def _save(mailbox: Mailbox, author: Author, request: Request, files: Files
     message_id = new_message_id(sender)
     record.recipients, record.message_id = [address.bare for address in outgoing.recipients], message_id
     await mailbox.charge("drafts")
-    content = await compose(mailbox, author, request, planned, files)
+    content = await compose(mailbox, author, request, planned, files, record)
     message = with_bcc(await asyncio.to_thread(assemble, outgoing, message_id, content), outgoing)
 
     folder = await ensure_role(session, await listing, "drafts")
+    record.destination = folder.name
     stored = await changes.append(session, folder.wire, message, ["\\Draft", "\\Seen"])
     # The draft is safe. Whatever fails from here on must not read as "try again".
     old_version_left = planned.draft is not None

@@ -6,6 +6,7 @@ import mimetypes
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import PurePath
 
 from gateway.accounts.workspace import require_workspace
@@ -18,6 +19,7 @@ from gateway.mailbox.reading.message import Message, open_message
 from gateway.mailbox.writing.author import Author
 from gateway.mailbox.writing.request import FileRequest, Request
 from gateway.mailbox.writing.sources import as_attachment, attachments_of, content_id_of, least_size
+from gateway.monitoring.audit import Record
 from gateway.settings.model import MEGABYTE
 
 Files = list[Attachment | FileRequest]
@@ -103,6 +105,7 @@ async def gather(
     draft_html: str,
     forwarded: Message | None,
     allowance: Allowance,
+    record: Record,
 ) -> list[Attachment]:
     """All the attachments: the draft's unless others were given, the forwarded message's, and those given."""
     attachments = []
@@ -112,11 +115,12 @@ async def gather(
         kept = [part for part in draft.attachments if request.attachments is None or content_id_of(part) in shown]
         attachments += await _download(mailbox, draft, kept, allowance)
     if forwarded:
+        record.attached("message", folder=forwarded.folder.name, uid=forwarded.uid)
         # A signature does not hold for the copy.
         parts = [part for part in forwarded.attachments if not part.content_type.endswith("-signature")]
         attachments += [new for new in await _download(mailbox, forwarded, parts, allowance) if new not in attachments]
     messages: dict[tuple[str, int], Message] = {}
-    for file in files:
+    for file, wanted in zip_longest(files, request.attachments or ()):
         if isinstance(file, FileRequest):
             assert file.uid is not None
             place = file.folder or request.folder, file.uid
@@ -124,6 +128,7 @@ async def gather(
                 messages[place] = draft  # not whichever message has that UID in INBOX
             elif place not in messages:
                 messages[place] = await open_message(mailbox, *place, _uidvalidity(request, file))
+            record.attached("message", folder=messages[place].folder.name, uid=file.uid, index=file.index)
             if file.index is None:
                 allowance.take(messages[place].size)
                 found = await as_attachment(mailbox, messages[place])
@@ -133,6 +138,8 @@ async def gather(
             if file.content_type and file.content_type != found.content_type:
                 found = _relabelled(found, file.content_type)
             file = replace(found, name=file.name or found.name)
+        elif wanted:  # else it is an upload
+            record.attached("inline" if wanted.path is None else "workspace", path=wanted.path)
         attachments.append(file)
     return attachments
 

@@ -49,13 +49,14 @@ class Plan:
 async def plan(mailbox: Mailbox, author: Author, request: Request, record: Record) -> Plan:
     """Load the draft and the original that the request names, and work out the headers."""
     sender = author.sender(request.sender)
-    record.uids = [uid for uid in (request.draft_uid, request.original_uid) if uid]
     draft = original = None
     if request.draft_uid:
         draft = await sources.open_draft(mailbox, request.draft_uid, request.uidvalidity)
     if request.original_uid:
         uidvalidity = None if request.draft_uid else request.uidvalidity
         original = await open_message(mailbox, request.folder, request.original_uid, uidvalidity)
+    for message in filter(None, (original, draft)):
+        record.touched(message.folder.name, [message.uid])
     planned = Plan(addressing.as_given(request, sender), draft, original)
     size = sum(len(message.prefix[: header_end(message.prefix)]) for message in (draft, original) if message)
     await paced(size, _choose_sender, planned, author, request)  # a sender can make headers slow to decode
@@ -100,9 +101,13 @@ def _address(planned: Plan, author: Author, request: Request) -> None:
     planned.outgoing = addressing.without_repeats(outgoing)
 
 
-async def compose(mailbox: Mailbox, author: Author, request: Request, planned: Plan, files: Files) -> Content:
+async def compose(
+    mailbox: Mailbox, author: Author, request: Request, planned: Plan, files: Files, record: Record
+) -> Content:
     """Build the body and the attachments."""
     draft, original = planned.draft, planned.original
+    if draft and draft.attachments and request.attachments is None:
+        record.attached("message", folder=draft.folder.name, uid=draft.uid)
     allowance = Allowance(author.max_attachments_mb, files)
     if draft and not request.changes_content and not files:
         allowance.expect(sum(map(sources.least_size, draft.attachments)))
@@ -112,7 +117,9 @@ async def compose(mailbox: Mailbox, author: Author, request: Request, planned: P
             return Content(entity, None)
     saved = await sources.text_and_html(mailbox, draft, whole=True) if draft else None
     forwarded = original if request.forward else None
-    attachments = await gather(mailbox, request, files, draft, saved.html if saved else "", forwarded, allowance)
+    attachments = await gather(
+        mailbox, request, files, draft, saved.html if saved else "", forwarded, allowance, record
+    )
     quoted, pictures = None, []
     if original and (request.forward or (request.quote and not request.rsvp)):
         quoted = Original(original.prefix, await sources.text_and_html(mailbox, original, whole=bool(request.forward)))
