@@ -6,7 +6,8 @@ Rules:
   before it asks for more, and workers never queue for memory, so no share can wait for another in a circle.
 - A small call never waits. Large calls leave room for middling ones, and one mailbox leaves room for the others.
 - Few calls may wait, and not for long, since each holds an IMAP session. The rest get SERVER_BUSY.
-- When every call that holds memory waits for more, one goes over their share. So a single call always fits.
+- When the calls that hold nearly all the memory wait for more, one goes over their share. So a single call
+  always fits.
 """
 
 import asyncio
@@ -159,9 +160,10 @@ class Share:
                 self._admit(request)
             elif is_large:
                 large_may_go = False
-        stuck = {request.reservation for request in self._waiting}
-        if self._waiting and self._holders <= stuck:
-            self._admit(next(request for request in queue if request in self._waiting))
+        if self._waiting:
+            running = self._holders - {request.reservation for request in self._waiting}
+            if sum(holder.size for holder in running) <= self._limit * _LARGE:  # waiting would free next to nothing
+                self._admit(next(request for request in queue if not request.granted.done()))
 
     def _fits(self, request: _Request, is_large: bool) -> bool:
         return self.reserved + request.size <= self._limit * (_SHARE_OF_LARGE_CALLS if is_large else 1)

@@ -73,6 +73,7 @@ def test_calls_that_all_need_more_finish_one_after_another():
 
     async def scenario():
         share = Share(160 * MEGABYTE, 5)
+        await asked(share, "a slow download", 5)
         return await asyncio.gather(*(call(share, owner) for owner in range(6)))
 
     assert max(asyncio.run(scenario())) <= 160 + 500
