@@ -51,10 +51,14 @@ def _flag(name: str) -> str:
 
 
 def _split(given: Any) -> Any:
-    return given.split(",") if isinstance(given, str) and not given.lstrip().startswith("[") else as_list(given)
+    return (
+        given.split(",", _MAX_FLAGS)
+        if isinstance(given, str) and not given.lstrip().startswith("[")
+        else as_list(given)
+    )
 
 
-Flags = Annotated[list[Annotated[str, AfterValidator(_flag)]], BeforeValidator(_split)]
+Flags = Annotated[list[Annotated[str, AfterValidator(_flag)]], Field(max_length=_MAX_FLAGS), BeforeValidator(_split)]
 
 
 class Organize(Arguments):
