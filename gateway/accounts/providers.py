@@ -8,13 +8,14 @@ from gateway.settings.endpoint import Protocol, ServerChoice
 
 @dataclass(frozen=True, slots=True)
 class OAuthServer:
-    """With a `device_url`, people sign in by the device flow; else by a redirect to a loopback port."""
+    """With an `authorization_url`, people sign in by a redirect to a loopback port; with a `device_url`, by a code."""
 
     token_url: str
     scope: str = ""
     device_url: str = ""
     authorization_url: str = ""
     refuses_client_secret: bool = False
+    redirect_uri: str = "http://127.0.0.1:{port}/"
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,8 +36,10 @@ def microsoft_oauth(tenant: str) -> OAuthServer:
     return OAuthServer(
         token_url=f"https://login.microsoftonline.com/{tenant}/oauth2/v2.0/token",
         device_url=f"https://login.microsoftonline.com/{tenant}/oauth2/v2.0/devicecode",
+        authorization_url=f"https://login.microsoftonline.com/{tenant}/oauth2/v2.0/authorize",
+        redirect_uri="http://localhost:{port}",  # its portal will not register 127.0.0.1
         scope="https://outlook.office.com/IMAP.AccessAsUser.All https://outlook.office.com/SMTP.Send offline_access",
-        refuses_client_secret=True,  # its device flow is for public clients
+        refuses_client_secret=True,  # both flows are for public clients
     )
 
 

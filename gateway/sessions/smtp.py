@@ -19,7 +19,7 @@ class SmtpLogins:
         endpoint, credentials = login.require_smtp(), login.smtp_credentials
         async with self.guard.attempt(endpoint, credentials, caller_address, proof=login.proof) as attempt:
             with during("smtp connect"):
-                smtp = await connect(self.network, endpoint)
+                smtp = await connect(self.network, endpoint, login.sender)
             try:
                 # The admin may point their own login at a relay that asks for none. A caller must prove theirs.
                 if smtp.offers_login or login.proof is not Proof.CONFIGURED:

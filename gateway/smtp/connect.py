@@ -4,18 +4,19 @@ import asyncio
 import base64
 import contextlib
 import re
-import socket
 
 from aiosmtplib import SMTP, SMTPException, SMTPResponse, SMTPResponseException
 
 from gateway.accounts.login import Credentials
 from gateway.accounts.refusals import is_throttling, login_failure, login_refusal, server_busy
+from gateway.address import Address
 from gateway.errors import Cause
 from gateway.net.failures import cause_of, connection_failure
 from gateway.net.network import Network
 from gateway.settings.endpoint import Endpoint
 
 _MAX_COMMAND = 500
+_NO_NAME = "mail-gateway.invalid"
 _ENHANCED_STATUS = re.compile(r"[245]\.[0-9]{1,3}\.[0-9]{1,3}\b")
 _CHALLENGE, _AUTHENTICATED = 334, 235
 
@@ -39,14 +40,18 @@ class Connection:
         self.client.close()
 
 
-async def connect(network: Network, endpoint: Endpoint) -> Connection:
-    """A connection that is secured and knows the server's extensions, but is not logged in."""
+async def connect(network: Network, endpoint: Endpoint, sender: Address | None = None) -> Connection:
+    """A connection that is secured and knows the server's extensions, but is not logged in.
+
+    It greets with the sender's domain. Google's relay refuses an address literal, and the machine's own name would
+    stand in each Received header.
+    """
     deadline = asyncio.get_running_loop().time() + network.connect_timeout
     sock = await network.dial(endpoint)
     client = SMTP(
         sock=sock,
         hostname=endpoint.host,
-        local_hostname=_address_literal(sock),
+        local_hostname=sender.domain if sender else _NO_NAME,
         use_tls=endpoint.security == "tls",
         start_tls=False,  # the default would go on in the clear where STARTTLS is stripped
         tls_context=network.tls(endpoint.ca_file),
@@ -117,8 +122,3 @@ async def _converse(client: SMTP, lines: list[bytes]) -> SMTPResponse:
         if reply.code != _CHALLENGE:
             break
     return reply
-
-
-def _address_literal(sock: socket.socket) -> str:
-    """Our name in EHLO. It needs no lookup, and keeps the machine's own name out of each Received header."""
-    return "[IPv6:::1]" if sock.family == socket.AF_INET6 else "[127.0.0.1]"

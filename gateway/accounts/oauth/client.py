@@ -27,6 +27,10 @@ _REMEDIES = {
     "authorization_declined": "The sign-in was declined. Run `mail-gateway login` again, and accept.",
     "expired_token": "The code expired. Run `mail-gateway login` again.",
 }
+_MICROSOFT_REMEDIES = {
+    "AADSTS530035": "The tenant's security defaults block this. Run `mail-gateway login` without --device-code.",
+    "AADSTS7000218": "Register http://localhost under the app's Mobile and desktop applications, not under Web.",
+}
 
 
 @contextlib.contextmanager
@@ -45,7 +49,7 @@ def oauth_client(app: OAuthApp, *secrets: Secret) -> Iterator[OAuth2Client]:
         ) as client:
             yield client
     except AuthlibBaseError as error:
-        refusal = _refusal(app, str(error.error))
+        refusal = _refusal(app, str(error.error), str(error.description))
         refusal.quoted = f"{error.error}: {error.description or ''}"
         for secret in filter(None, (app.client_secret, *secrets)):
             refusal.quoted = secret.redact(refusal.quoted)
@@ -76,7 +80,9 @@ def token_from(answer: Mapping[str, Any]) -> Token:
     return Token(Secret(answer["access_token"]), refresh_token, now, now + lifetime)
 
 
-def _refusal(app: OAuthApp, error: str) -> GatewayError:
+def _refusal(app: OAuthApp, error: str, description: str) -> GatewayError:
+    if remedy := next((remedy for code, remedy in _MICROSOFT_REMEDIES.items() if code in description), None):
+        return GatewayError(Code.AUTH_FAILED, f"Account {app.account}: the OAuth server refused. {remedy}")
     if error in _SIGN_IN_AGAIN:
         return app.sign_in_needed("the sign-in has expired or was revoked")
     if error in _BUSY:

@@ -21,7 +21,7 @@ def sign_in_by_redirect(app: OAuthApp, show: Callable[[str], None]) -> Token:
     """`show` gets the page to open."""
     verifier = secrets.token_urlsafe(48)
     with _Listener() as listener, oauth_client(app) as client:
-        client.redirect_uri = f"http://127.0.0.1:{listener.server_port}/"
+        client.redirect_uri = app.server.redirect_uri.format(port=listener.server_port)
         url, _ = client.create_authorization_url(
             app.server.authorization_url, listener.state, verifier, login_hint=app.user
         )

@@ -19,7 +19,7 @@ _PIPED_WIDTH = 10_000  # no wrapping, so that each check can be searched for
 
 def as_json(report: Report) -> str:
     checks = [
-        {"section": title, **{name: value for name, value in asdict(check).items() if value}}
+        {"section": title, **{name: value for name, value in asdict(check).items() if value and name != "facts"}}
         for title, section in report.sections.items()
         for check in section
     ]

@@ -45,7 +45,7 @@ def foreign_hints() -> list[Check]:
 
 def _settings(given: Given) -> Check:
     shown = [f"{name} ({length_of(v)})" if isinstance(v, Secret) else f"{name}={v}" for name, v in given.items()]
-    return Check("settings", "ok", "\n".join(shown) or "all at their defaults")
+    return Check("settings", "ok", "\n".join(shown) or "all at their defaults", facts=" ".join(given))
 
 
 def _line_endings(given: Given) -> list[Check]:

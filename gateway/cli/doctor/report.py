@@ -1,9 +1,11 @@
 """What `doctor` found."""
 
+import platform
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from gateway import __version__
 from gateway.secret import Secret
 
 Status = Literal["ok", "warn", "fail"]
@@ -17,6 +19,8 @@ class Check:
     remedy: str = ""
     cause: str = ""  # a `Cause`, for scripts
     server_said: str = ""
+    facts: str = ""
+    """What a bug report shows in place of `detail`. It holds no address, host, name, secret or mail."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +38,19 @@ class Report:
     @property
     def counts(self) -> Counter[Status]:
         return Counter(check.status for checks in self.sections.values() for check in checks)
+
+    def anonymous(self) -> "Report":
+        """The report for strangers: each check's name, outcome, cause and `facts`, under titles that name nobody."""
+        system = f"{__version__}, Python {platform.python_version()}, {platform.system()} {platform.machine()}"
+        sections = {"mail-gateway": [Check("version", "ok", system)]}
+        for title, checks in self.sections.items():
+            kind = title.partition(" ")[0]
+            number = sum(other.startswith("Account") for other in sections) + 1
+            sections[f"Account {number}" if kind == "Account" else kind] = [
+                Check(check.name, check.status, "\n".join(filter(None, (check.cause, check.facts))), cause=check.cause)
+                for check in checks
+            ]
+        return Report(sections)
 
 
 def failed(name: str, message: str, status: Status = "fail", *, cause: str = "", server_said: str = "") -> Check:

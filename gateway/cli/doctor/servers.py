@@ -2,12 +2,16 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Sequence
-from dataclasses import dataclass, field
+import re
+from collections.abc import AsyncIterator, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from gateway.accounts.login import Credentials, Login
+from gateway.accounts.providers import provider_at
 from gateway.cli.doctor.reach import certificate_check, reach
 from gateway.cli.doctor.report import Check, Status, failed, length_of
+from gateway.cli.doctor.trial import tool_trial
 from gateway.cli.terminal import printable
 from gateway.content.clean import clean
 from gateway.errors import Cause, Code, GatewayError
@@ -15,11 +19,14 @@ from gateway.front.services import Services
 from gateway.imap import connect as imap
 from gateway.imap.select import select
 from gateway.imap.session import Session
-from gateway.mailbox.folders import Folders, list_folders
+from gateway.mailbox.folders import Folders
+from gateway.mailbox.opening import refusal_notes
 from gateway.secret import Secret
 from gateway.settings.endpoint import Endpoint
 from gateway.smtp import connect as smtp
 
+_SOFTWARE = ("Dovecot", "Cyrus", "Courier", "Gimap", "Exchange", "Stalwart", "Zimbra", "DavMail", "Proton", "Coremail")
+_SHORT = 3  # characters, of which a capability may have the same by chance
 _CERTIFICATE_FAULTS = (Cause.CERTIFICATE_UNTRUSTED, Cause.CERTIFICATE_MISMATCH)
 
 
@@ -36,8 +43,8 @@ class _Steps:
     def name(self) -> str:
         return f"{self.protocol} {self.step}"
 
-    def passed(self, detail: str) -> None:
-        self.checks.append(Check(self.name, "ok", detail))
+    def passed(self, detail: str, facts: str = "") -> None:
+        self.checks.append(Check(self.name, "ok", detail, facts=facts))
 
 
 class ServerChecks:
@@ -58,24 +65,44 @@ class ServerChecks:
         async with self._steps("IMAP", "fail") as steps:
             session = await reach(self._services.network, endpoint, imap.connect)
             with contextlib.closing(session):
-                self._reached(steps, endpoint, session.connection.transport)
-                if self._login:
-                    await self._look_inside(steps, session, self._login.credentials)
+                offers = [*_software_of(session), self._offers(session.capabilities)]
+                self._reached(steps, endpoint, session.connection.transport, offers)
+                try:
+                    if self._login:
+                        await self._look_inside(steps, session, self._login)
+                finally:
+                    if habits := "\n".join(f"The server {habit}." for habit in sorted(session.habits)):
+                        steps.checks.append(Check("IMAP habits", "ok", habits, facts=habits))
         return steps.checks
 
-    async def _look_inside(self, steps: _Steps, session: Session, credentials: Credentials) -> None:
+    async def _look_inside(self, steps: _Steps, session: Session, login: Login) -> None:
+        credentials = login.credentials
         try:
             await imap.log_in(session, credentials)
         except GatewayError as error:
             self._imap_rejected = error.cause is Cause.WRONG_SECRET
             raise
-        steps.passed(_accepted(credentials))
+        steps.passed(_accepted(credentials), f"{credentials.sasl()[0]}\n{self._offers(session.capabilities)}")
         steps.step = "inbox"
         session.begin_call(self._services.settings.max_message_bytes)
         steps.passed(f"{(await select(session, b'INBOX')).exists:,} messages")
-        steps.step = "folders"
-        folders = await list_folders(session)
-        steps.checks += [self._folder(folders, "drafts"), self._folder(folders, "sent")]
+        async with tool_trial(self._services, login, session) as trial:
+            steps.step = "folders"
+            listed = await trial.list_folders()
+            steps.passed(listed, listed)
+            folders = await trial.folders()
+            steps.checks += [self._folder(folders, "drafts"), self._folder(folders, "sent")]
+            for steps.step, attempt in ("search", trial.search), ("read", trial.read):
+                steps.passed(outcome := await attempt(), outcome)
+        if notes := refusal_notes(session):
+            steps.checks.append(failed("IMAP messages", self._shown(notes[0]), "warn"))
+
+    def _offers(self, names: Iterable[str]) -> str:
+        """A server's capabilities or extensions, other than any that might name it or repeat the login."""
+        private = [secret.value.upper() for secret in self._secrets]
+        private += [self._login.credentials.user.partition("@")[0].upper()] if self._login else []
+        plain = (name for name in sorted(map(str.upper, names)) if re.fullmatch(r"[A-Z0-9=+_-]{1,40}", name))
+        return " ".join(name for name in plain if not any(len(text) > _SHORT and text in name for text in private))
 
     def _folder(self, folders: Folders, role: str) -> Check:
         name = f"{role.title()} folder"
@@ -87,9 +114,12 @@ class ServerChecks:
 
     async def _smtp(self, endpoint: Endpoint, sending: bool, after: asyncio.Task[list[Check]]) -> list[Check]:
         async with self._steps("SMTP", "fail" if sending else "warn") as steps:
-            connection = await reach(self._services.network, endpoint, smtp.connect)
+            connect = partial(smtp.connect, sender=self._login.sender if self._login else None)
+            connection = await reach(self._services.network, endpoint, connect)
             with contextlib.closing(connection):
-                self._reached(steps, endpoint, connection.client.transport)
+                client = connection.client
+                offers = [*client.esmtp_extensions, *(f"AUTH={method}" for method in client.server_auth_methods)]
+                self._reached(steps, endpoint, client.transport, [self._offers(offers)])
                 if self._login and sending:
                     await asyncio.wait([after])
                     await self._authenticate(steps, connection, self._login)
@@ -110,9 +140,13 @@ class ServerChecks:
             await smtp.authenticate(connection, login.smtp_credentials)
             steps.passed(_accepted(login.smtp_credentials))
 
-    def _reached(self, steps: _Steps, endpoint: Endpoint, transport: asyncio.BaseTransport | None) -> None:
+    def _reached(
+        self, steps: _Steps, endpoint: Endpoint, transport: asyncio.BaseTransport | None, facts: list[str]
+    ) -> None:
         assert transport is not None
-        steps.passed(f"{endpoint}, {endpoint.security}")
+        provider = provider_at(endpoint.host)
+        where = f"{provider.name if provider else 'Not a known provider'}, port {endpoint.port}, {endpoint.security}"
+        steps.passed(f"{endpoint}, {endpoint.security}", "\n".join([where, *facts]))
         steps.step = "certificate"
         steps.checks.append(certificate_check(steps.name, transport.get_extra_info("peercert"), self._shown))
         steps.step = "login"
@@ -131,7 +165,8 @@ class ServerChecks:
             if error.cause in _CERTIFICATE_FAULTS:
                 steps.step = "certificate"
             said = self._shown(error.quoted)
-            steps.checks.append(failed(steps.name, error.message, severity, cause=error.cause or "", server_said=said))
+            check = failed(steps.name, error.message, severity, cause=error.cause or "", server_said=said)
+            steps.checks.append(replace(check, facts=" ".join([error.code, *error.status])))
 
     def _shown(self, text: str) -> str:
         return shown(text, self._secrets)
@@ -149,3 +184,9 @@ def shown(text: str, secrets: Sequence[Secret]) -> str:
 def _accepted(credentials: Credentials) -> str:
     kind = "token" if credentials.oauth else "password"
     return f"{credentials.user}, with a {kind} of {length_of(credentials.secret)}"
+
+
+def _software_of(session: Session) -> list[str]:
+    """The known programs that the greeting names. The rest of it may name the host."""
+    greeting = session.connection.greeting.status
+    return [name for name in _SOFTWARE if greeting and name.encode() in greeting.text]
