@@ -12,8 +12,8 @@ from openpyxl import Workbook
 from PIL import Image
 
 from gateway.cli.demo.sample_files import pdf
-from gateway.content.documents.finding import find, find_words
-from gateway.content.documents.output import File, Wanted
+from gateway.content.documents.finding import find
+from gateway.content.documents.output import File
 from tests.reading import files, pdfs
 from tests.support.messages import message
 
@@ -108,10 +108,11 @@ def test_a_csv_file_counts_as_a_sheet(attach, separator, start, line_end):
     assert places(read(find="paid")) == ["row 5"]
 
 
-def test_find_counts_every_match_and_lists_them_in_turn(attach):
+def test_find_counts_every_match_and_lists_them_in_turn(attach, client):
     read = attach("long.pdf", pdf(*(["The late FEE is a late", "fee."] for _ in range(30))))
     first = read(find="late fee")
     assert first.texts == [] and first.data["match_count"] == 60
+    assert client.call("search", attachment_text="late fee").data["messages"][0]["match_count"] == 60
     seen, offset = [], 0
     while offset is not None:
         result = read(find="late fee", offset=offset)
@@ -129,8 +130,7 @@ def test_find_falls_back_on_the_words_unless_they_are_quoted(attach):
 
 
 def test_a_long_text_is_counted_exactly_across_the_stretches_in_which_it_is_searched():
-    file = File(("fee. Größe late\n" * 60_001).encode(), "a.txt")
-    assert find_words(file, "late fee", range(3), "", Wanted()).count == 60_000
+    assert find(File(("fee. Größe late\n" * 60_001).encode(), "a.txt"), "late fee").count == 60_000
 
 
 def test_scans_come_as_pictures_a_few_a_call(attach):

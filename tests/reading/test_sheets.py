@@ -113,12 +113,6 @@ def test_most_rows_are_not_parsed_on_the_way_to_a_row_or_a_word(ledgers, form, m
         assert 0 < sum(name.endswith("row") for name in parsed) < ROWS / 5
 
 
-def test_a_search_for_a_common_word_stops_early(ledgers, monkeypatch):
-    monkeypatch.setattr("gateway.content.documents.finding._PASSAGE", 2000)
-    found = find(File(ledgers["shared strings"]), "gmbh")
-    assert len(found.matches) == 3 and found.count < 100
-
-
 def test_marks_text_boxes_and_tick_boxes():
     def fill(book, sheet):
         sheet.write("A1", 900, book.add_format({"font_strikeout": True}))

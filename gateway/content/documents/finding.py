@@ -4,7 +4,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import pairwise, takewhile
+from itertools import pairwise
 from typing import NamedTuple
 
 from gateway.content.clean import clean
@@ -31,7 +31,7 @@ class Match(NamedTuple):
 class Findings:
     matches: list[Match] = field(default_factory=list)
     count: int = 0
-    """Of the matches in all that was read, listed or not."""
+    """Of all the matches, listed or not."""
     complete: bool = True
     """False if some of the file could not be searched, so that it may hold matches unseen."""
     gaps: list[str] = field(default_factory=list)
@@ -41,9 +41,9 @@ class Findings:
 
 
 def find(file: File, phrase: str, most: int = 3) -> Findings:
-    """The first `most` places of a phrase, in any letter case and across line ends. It reads no further."""
+    """The first `most` places of a phrase, in any letter case and across line ends, and the count of them all."""
     search = _Search(phrase, range(most), apart=False)
-    return search.run(takewhile(lambda _: not search.is_full, walk(replace(file, wanted=Wanted(words=search.words)))))
+    return search.run(walk(replace(file, wanted=Wanted(words=search.words))))
 
 
 def find_words(file: File, text: str, listed: range, member: str, wanted: Wanted) -> Findings | Refusal:
@@ -103,11 +103,6 @@ class _Search:
         self._each = [re.compile(_pattern(word)) for word in longest_first] if apart and len(self.words) > 1 else []
         self._overlap = 4 * len(phrase) + _SNIPPET_CONTEXT
         self._exact, self._apart = Findings(), Findings(is_phrase=False)
-
-    @property
-    def is_full(self) -> bool:
-        """Whether all the matches that are to be listed have been found."""
-        return self._exact.count >= self._listed.stop
 
     def run(self, pieces: Pieces) -> Findings:
         gaps: dict[str, None] = {}
