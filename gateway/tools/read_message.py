@@ -13,6 +13,7 @@ from gateway.content.pacing import paced
 from gateway.content.pages import LONGEST_HISTORY, Page, pages
 from gateway.content.quotes import early_end, is_reply
 from gateway.errors import Code, GatewayError
+from gateway.mailbox.invitations import superseding
 from gateway.mailbox.mailbox import Mailbox
 from gateway.mailbox.opening import refusal_notes
 from gateway.mailbox.reading.message import Message, load_messages, open_messages
@@ -91,6 +92,7 @@ async def run(call: Call, arguments: ReadMessage) -> Result:
     if thread or any(_may_end_early(message, arguments) for message in messages):
         characters = max(characters, LONGEST_HISTORY)
     readings = await read(call.mailbox, messages, arguments.format, characters, full_links=arguments.links == "full")
+    await _warn_of_void_invitations(call.mailbox, readings)
     shown, entries = await _fitting_entries(readings, asked, arguments.thread, call.principal.timezone)
     texts = await _add_pages(call.mailbox.parser, shown, entries, arguments)
     if arguments.mark_read:
@@ -107,6 +109,17 @@ async def run(call: Call, arguments: ReadMessage) -> Result:
         skipped.append(f"{len(shown)} of {total} messages are shown. {_REST_OF_THREAD if thread else _REST_OF_UIDS}")
     labels = [f"#{number} uid {reading.message.uid}" for number, reading in enumerate(shown, 1)]
     return Result(data | {"skipped": " ".join(skipped), "note": " ".join(notes)}, texts, labels=labels)
+
+
+async def _warn_of_void_invitations(mailbox: Mailbox, readings: list[Reading]) -> None:
+    if not (invited := {reading.message: reading for reading in readings if reading.invite}):
+        return
+    try:
+        for message, newer in (await superseding(mailbox, list(invited))).items():
+            invited[message].warnings.append(f"{newer.sentence} in {newer.folder[:200]}.")
+    except GatewayError as error:
+        for reading in invited.values():
+            reading.warnings.append(f"Whether this invitation still holds could not be checked ({error.code}).")
 
 
 async def _load_thread(mailbox: Mailbox, thread: Thread, asked: Message) -> list[Message]:

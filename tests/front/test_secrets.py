@@ -2,14 +2,16 @@
 
 import base64
 import os
+import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from gateway.secret import Secret
+from tests.servers.background import wait_until
 from tests.servers.scripted import DROP
-from tests.support.gateway import run_command
+from tests.support.clients import StdioClient
+from tests.support.gateway import COMMAND, Program, run_command
 
 pytestmark = pytest.mark.servers("dovecot")
 CANARY = 'canary-qzwx"\\vkjy-canary'
@@ -67,7 +69,19 @@ def test_redaction_keeps_the_rest():
     assert Secret("test").redact('The latest try, "test", failed') == 'The latest try, "[secret]", failed'
 
 
-@pytest.mark.skipif(sys.platform != "linux" or os.geteuid() == 0, reason="needs Linux, and root may read any process")
-def test_no_other_process_of_the_user_reads_the_servers_environment(stdio, user):
-    with pytest.raises(PermissionError):
-        Path(f"/proc/{stdio(env=user.env).process.pid}/environ").read_bytes()
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_no_other_process_of_the_user_reads_the_servers_environment(own, gateway_env, user):
+    # Root may read any process, so it runs all of these as nobody, who keeps only the right to read the installation.
+    nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+    nobody += [f"--{kind}-caps=+dac_read_search" for kind in ("inh", "ambient")]
+    as_user = nobody if os.geteuid() == 0 else []
+
+    def environment_of(program):
+        return subprocess.run([*as_user, "cat", f"/proc/{program.process.pid}/environ"], capture_output=True)
+
+    ordinary = own(Program([*as_user, "sleep", "100"], user.env))
+    wait_until(lambda: user.password.encode() in environment_of(ordinary).stdout)
+    server = own(Program([*as_user, COMMAND, "serve", "--stdio"], gateway_env | user.env, pipes=True))
+    assert StdioClient(server.process).initialize().result["serverInfo"]["name"] == "mail-gateway"
+    refused = environment_of(server)
+    assert refused.stdout == b"" and b"Permission denied" in refused.stderr

@@ -15,13 +15,11 @@ from gateway.mailbox.mailbox import Mailbox
 from gateway.mailbox.opening import open_folder
 from gateway.mailbox.reading.attachments import unwrap, uuencoded_files, wrapper_of
 from gateway.mailbox.reading.bodies import PARSER_FAILED, bodies, html_bodies, plain_bodies
-from gateway.mailbox.reading.invitations import superseding
 from gateway.mailbox.reading.message import Message, Want, load_parts
 
 Format = Literal["text", "html", "plain", "headers"]
 
 _MAX_INVITE_BYTES = 512 * 1024
-_MAX_INVITES_CHECKED = 20  # for being superseded: as many as `uids` can name
 _FAILURES = {
     Code.TOO_LARGE: "The body is too large or too complex to read.",
     Code.INTERNAL: "The body could not be read, through a fault of the gateway that is in its log.",
@@ -94,14 +92,11 @@ async def _add_invites(mailbox: Mailbox, readings: list[Reading]) -> None:
     found = [(reading, part) for reading in readings if (part := calendar_part(reading.message.root))]
     small = [(reading, part) for reading, part in found if part.size <= _MAX_INVITE_BYTES]
     await load_parts(mailbox, [Want(reading.message, part) for reading, part in small])
-    for number, (reading, part) in enumerate(reversed(small)):
+    for reading, part in small:
         try:
             reading.invite = await mailbox.parser.invite(part, reading.message.data.get(part, b""))
         except GatewayError:
             reading.warnings.append("The calendar data in this message could not be read.")
-            continue
-        if number < _MAX_INVITES_CHECKED and (newer := await superseding(mailbox, reading.message)):
-            reading.warnings.append(f"{newer.sentence} in {newer.folder[:200]}.")
 
 
 async def _use_html(mailbox: Mailbox, readings: list[Reading], characters: int) -> None:

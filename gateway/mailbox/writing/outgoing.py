@@ -18,8 +18,8 @@ from gateway.content.headers import header_end
 from gateway.content.pacing import paced
 from gateway.content.parts import calendar_part
 from gateway.errors import Code, GatewayError
+from gateway.mailbox.invitations import MAX_INVITATION_BYTES, superseding
 from gateway.mailbox.mailbox import Mailbox
-from gateway.mailbox.reading.invitations import MAX_INVITATION_BYTES, superseding
 from gateway.mailbox.reading.message import Message, open_message
 from gateway.mailbox.writing import addressing, sources
 from gateway.mailbox.writing.author import Author
@@ -183,7 +183,7 @@ async def _answer_invitation(mailbox: Mailbox, original: Message, answer: str, o
         rsvp = await mailbox.parser.run(jobs.rsvp, invitation.data, part.charset, answer, own)
     if isinstance(rsvp, str):
         raise GatewayError(Code.INVALID_ARGUMENT, f"{rsvp} Reply without `rsvp`.")
-    if newer := await superseding(mailbox, original):
+    if newer := (await superseding(mailbox, [original])).get(original):
         advice = "Tell the person." if newer.cancelled else "Read that one, and answer it."
         message = f"Nothing was answered. {newer.sentence} in the folder below. {advice}"
         raise GatewayError(Code.INVALID_ARGUMENT, message, quoted=newer.folder, redact=False)
