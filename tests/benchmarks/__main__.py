@@ -33,6 +33,7 @@ SECTIONS = (
     "documents",
     "newsletters",
     "attachments",
+    "links",
 )
 SCRATCH = Path(__file__).resolve().parents[2] / ".cache" / "bench"
 

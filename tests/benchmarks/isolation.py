@@ -13,7 +13,7 @@ import psutil
 
 from gateway.cli.demo.sample_files import pdf
 from tests.benchmarks.report import Report
-from tests.benchmarks.timing import WrongAnswer, expect, megabytes, over_family, repeat_for, side_by_side
+from tests.benchmarks.timing import WrongAnswer, expect, megabytes, over_family, peak_of, repeat_for, side_by_side
 from tests.reading import files
 from tests.support.messages import message
 
@@ -86,23 +86,6 @@ def _again_and_again(readers, tool):
         each.result()
 
 
-@contextlib.contextmanager
-def _peak_of(read):
-    """Gives a list, which is filled with samples of `read()`."""
-    samples, stop = [read()], threading.Event()
-
-    def watch():
-        while not stop.wait(0.02):
-            samples.append(read())
-
-    (watcher := threading.Thread(target=watch)).start()
-    try:
-        yield samples
-    finally:
-        stop.set()
-        watcher.join()
-
-
 def _forwards(bench, report):
     count = 12 if bench.quick else 100
     mail = message(attachments=[("scan.bin", random.Random(1).randbytes(17_000_000))])
@@ -118,7 +101,7 @@ def _forwards(bench, report):
         return answer.code
 
     originals = [(user, user.append(mail)) for user in users]
-    with _peak_of(lambda: over_family(gateway, megabytes)) as samples:
+    with peak_of(lambda: over_family(gateway, megabytes)) as samples:
         codes = Counter(side_by_side(forward, originals))
     time.sleep(3)
     what = f"{count} forwards of 17 MB at once"
@@ -139,7 +122,7 @@ def _wide_request(bench, report):
         ("no login", client.with_headers(dict.fromkeys(client.headers)), 401),
         ("a login", client, 413),
     ]:
-        with _peak_of(lambda: megabytes(process)) as samples:
+        with peak_of(lambda: megabytes(process)) as samples:
             answer = caller.http("POST", "/mcp", body.encode(), {"Content-Type": "application/json"})
         if answer.status != status:
             raise WrongAnswer(answer.text[:600])

@@ -2,6 +2,7 @@
 
 import contextlib
 import statistics
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -84,6 +85,23 @@ def over_family(program, read):
         with contextlib.suppress(psutil.NoSuchProcess):
             total += read(process)
     return total
+
+
+@contextlib.contextmanager
+def peak_of(read):
+    """Gives a list, which is filled with samples of `read()`."""
+    samples, stop = [read()], threading.Event()
+
+    def watch():
+        while not stop.wait(0.02):
+            samples.append(read())
+
+    (watcher := threading.Thread(target=watch)).start()
+    try:
+        yield samples
+    finally:
+        stop.set()
+        watcher.join()
 
 
 def cpu_seconds(process):
