@@ -43,7 +43,7 @@ class Reservation:
         self.size = 0
 
     async def add(self, size: int) -> None:
-        """Wait until `size` more bytes may be used. Raises SERVER_BUSY."""
+        """Wait until `size` more bytes may be used; not at all, if that is none or fewer. Raises SERVER_BUSY."""
         await self._share.grant(self, size)
 
     def give_back(self, size: int) -> None:

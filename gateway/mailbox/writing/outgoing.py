@@ -109,14 +109,17 @@ async def compose(
     if draft and draft.attachments and request.attachments is None:
         record.attached("message", folder=draft.folder.name, uid=draft.uid)
     allowance = Allowance(author.max_attachments_mb, files)
+    forwarded = original if request.forward else None
+    # Reserved before the download, so that a call does not hold its files while it waits for room to compose.
+    expected = min(sum(source.size for source in (draft, forwarded) if source), allowance.left * 7 // 5)
+    await mailbox.memory.add(_COPIES_OF_A_MESSAGE * expected)
     if draft and not request.changes_content and not files:
         allowance.expect(sum(map(sources.least_size, draft.attachments)))
         entity = await sources.saved_entity(mailbox, draft)
-        await mailbox.memory.add(_COPIES_OF_A_MESSAGE * len(entity))
+        await mailbox.memory.add(_COPIES_OF_A_MESSAGE * (len(entity) - expected))
         if await asyncio.to_thread(is_lines, entity):  # else SMTP would refuse or damage it, so it is encoded anew
             return Content(entity, None)
     saved = await sources.text_and_html(mailbox, draft, whole=True) if draft else None
-    forwarded = original if request.forward else None
     attachments = await gather(
         mailbox, request, files, draft, saved.html if saved else "", forwarded, allowance, record
     )
@@ -143,7 +146,7 @@ async def compose(
         quoted_pictures=pictures,
         calendar_reply=planned.calendar_reply,
     )
-    await mailbox.memory.add(_COPIES_OF_A_MESSAGE * _encoded_size(order))
+    await mailbox.memory.add(_COPIES_OF_A_MESSAGE * (_encoded_size(order) - expected))
     return await mailbox.parser.compose(order)
 
 
