@@ -46,6 +46,10 @@ class Cause(StrEnum):
     REFUSED = auto()  # an SMTP 5xx reply, or an IMAP NO or BAD
     NO_REPLY = auto()
     DEADLINE = auto()  # --call-timeout
+    NO_SESSION_FREE = auto()
+    NO_MEMORY_FREE = auto()
+    NO_WORKER_FREE = auto()
+    WORKER_FAULT = auto()
     LOCKED_OUT = auto()  # by our own login guard
     BLOCKED = auto()  # by the policy file
     BEGUN_BEFORE = auto()

@@ -19,7 +19,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Self
 
-from gateway.errors import Code, GatewayError
+from gateway.errors import Cause, Code, GatewayError
 from gateway.monitoring.metrics import Metrics
 from gateway.settings.model import MEGABYTE
 
@@ -193,4 +193,5 @@ def _glibc(name: str, *arguments: int) -> None:
 
 
 def _busy() -> GatewayError:
-    return GatewayError(Code.SERVER_BUSY, "The gateway is busy with other large mail. Wait 10 seconds and try again.")
+    message = "The gateway is busy with other large mail. Wait 10 seconds and try again."
+    return GatewayError(Code.SERVER_BUSY, message, cause=Cause.NO_MEMORY_FREE)

@@ -27,7 +27,8 @@ class Accounts:
         if settings.default_account:
             self._put_first(settings.default_account)
         if settings.workspace:
-            self._keep_secrets_out_of(settings.workspace, settings.audit_log)
+            state_key = None if settings.state_url else settings.state_folder / "key"
+            self._keep_secrets_out_of(settings.workspace, settings.audit_log, state_key)
 
     def __iter__(self) -> Iterator[Account]:
         return iter(self._accounts.values())
@@ -70,9 +71,9 @@ class Accounts:
             raise ConfigError(f"--default-account: {error.message}") from None
         self._accounts = {default.id.casefold(): default} | self._accounts
 
-    def _keep_secrets_out_of(self, workspace: Path, audit_log: Path | None) -> None:
+    def _keep_secrets_out_of(self, workspace: Path, *own_files: Path | None) -> None:
         token_files = [account.access.app.token_file for account in self if isinstance(account.access, Tokens)]
-        for path in filter(None, (self.file, *token_files, audit_log, _OWN_ENVIRONMENT)):
+        for path in filter(None, (self.file, *token_files, *own_files, _OWN_ENVIRONMENT)):
             # Comparing files rather than names sees through bind mounts and letter case.
             if any(folder.exists() and folder.samefile(workspace) for folder in path.resolve().parents):
                 raise ConfigError(

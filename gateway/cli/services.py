@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import platformdirs
-
 from gateway.accounts.configured import Accounts
 from gateway.front.services import Services
 from gateway.mailbox.writing.deliver import Submission
@@ -67,7 +65,7 @@ def build_services(settings: Settings, network: Network | None = None, rules: Ru
 def _own_files(settings: Settings) -> list[Path]:
     """The files and folders that the settings name."""
     accounts = settings.accounts and accounts_path(settings.accounts)
-    return [path for path in (accounts, state_folder(settings), *dict(settings).values()) if isinstance(path, Path)]
+    return [path for path in (accounts, settings.state_folder, *dict(settings).values()) if isinstance(path, Path)]
 
 
 def open_store(settings: Settings, metrics: Metrics) -> Store:
@@ -79,8 +77,4 @@ def open_store(settings: Settings, metrics: Metrics) -> Store:
         assert environment.state_key
         return RedisStore(settings.state_url.strip(), environment.state_key, metrics)
     alone = settings.workers == 1 and not settings.stdio
-    return SqliteStore(state_folder(settings), environment.run_key, metrics, alone=alone)
-
-
-def state_folder(settings: Settings) -> Path:
-    return (settings.state_dir or platformdirs.user_state_path("mail-gateway", appauthor=False)).absolute()
+    return SqliteStore(settings.state_folder, environment.run_key, metrics, alone=alone)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from gateway.errors import Code, GatewayError
+from gateway.errors import Cause, Code, GatewayError
 
 _LONGEST_WAIT = 15
 
@@ -59,4 +59,6 @@ class Slots:
             del self._lines[key]
 
     def _busy(self) -> GatewayError:
-        return GatewayError(Code.SERVER_BUSY, f"{self._crowded} Wait 5 seconds and try again.")
+        return GatewayError(
+            Code.SERVER_BUSY, f"{self._crowded} Wait 5 seconds and try again.", cause=Cause.NO_SESSION_FREE
+        )

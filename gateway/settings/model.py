@@ -2,6 +2,7 @@
 
 import secrets
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, InstanceOf
@@ -122,6 +123,12 @@ class Settings(Rights):
     def public_names(self) -> tuple[str, ...]:
         """The hosts that a request may name, besides loopback's."""
         return (*self.public_host, *([v.public_host(self.base_url)] if self.base_url else []))
+
+    @property
+    def state_folder(self) -> Path:
+        import platformdirs  # slow to import, and `--help` does without
+
+        return (self.state_dir or platformdirs.user_state_path("mail-gateway", appauthor=False)).absolute()
 
     @property
     def has_configured_login(self) -> bool:

@@ -151,6 +151,7 @@ def _private(path: str, flags: int) -> int:
 def _prepare(connection: sqlite3.Connection) -> None:
     """Check the version, and make the tables of a new database."""
     connection.execute("PRAGMA secure_delete = FAST")
+    connection.execute("PRAGMA fullfsync = ON")  # a plain fsync on macOS does not reach the disk
     connection.execute("PRAGMA temp_store = MEMORY")
     give_up = time.monotonic() + _LOCK_SECONDS
     while not (version := connection.execute("PRAGMA user_version").fetchone()[0]):

@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
-from gateway.errors import Code, GatewayError
+from gateway.errors import Cause, Code, GatewayError
 from gateway.state.sealed import SealedRecords, derive
 from gateway.state.store import Store, StoreDown
 
@@ -99,4 +99,4 @@ def _busy_if_down() -> Iterator[None]:
         yield
     except StoreDown:
         message = "The gateway's state store is down, and file links need it. Wait 30 seconds and try again."
-        raise GatewayError(Code.SERVER_BUSY, message) from None
+        raise GatewayError(Code.SERVER_BUSY, message, cause=Cause.STORE_DOWN, step="store") from None

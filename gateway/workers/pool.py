@@ -20,7 +20,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from gateway.errors import Code, GatewayError
+from gateway.errors import Cause, Code, GatewayError
 from gateway.memory import MemoryBudget
 from gateway.monitoring.metrics import Metrics
 from gateway.settings.model import MEGABYTE
@@ -105,7 +105,9 @@ class Workers:
         self, owner: Hashable, batch: Sequence[Job[T]], deadline: float | None = None
     ) -> list[T | GatewayError]:
         """The outcomes of jobs that all have one function. Those not done by `deadline` are TIMEOUT."""
-        late = GatewayError(Code.TIMEOUT, "There was no time left to read this. Ask for less at once.")
+        late = GatewayError(
+            Code.TIMEOUT, "There was no time left to read this. Ask for less at once.", cause=Cause.DEADLINE
+        )
         tasks = [_Task(job, late) for job in batch]
         if tasks:
             queue, stateless = deque(tasks), jobs.is_stateless(batch[0].function)
@@ -203,7 +205,7 @@ class Workers:
         log.error("A worker failed", extra={"fields": {"job": job, **fields}})
         self._metrics.worker_failed()
         message = "A fault in the gateway kept this from being read. Try once more, then tell the gateway's admin."
-        return GatewayError(Code.INTERNAL, message)
+        return GatewayError(Code.INTERNAL, message, cause=Cause.WORKER_FAULT)
 
     def _fork_server(self) -> ForkServer:
         if not (self._running and self._running.alive):
@@ -272,4 +274,5 @@ def _too_large(reason: str) -> GatewayError:
 
 
 def _busy() -> GatewayError:
-    return GatewayError(Code.SERVER_BUSY, "The gateway is busy with other slow files. Wait 10 seconds and try again.")
+    message = "The gateway is busy with other slow files. Wait 10 seconds and try again."
+    return GatewayError(Code.SERVER_BUSY, message, cause=Cause.NO_WORKER_FREE)

@@ -127,6 +127,8 @@ def test_a_workspace_may_hold_no_secrets(root):
         load(write_accounts(root.parent, GMAIL | oauth), workspace=root)
     with pytest.raises(ConfigError, match=r"--workspace: .* contains .*audit.jsonl"):
         load(write_accounts(root.parent, GMAIL), workspace=root, audit_log=root / "audit.jsonl")
+    with pytest.raises(ConfigError, match=r"--workspace: .* contains .*state"):
+        load(write_accounts(root.parent, GMAIL), workspace=root, state_dir=root / "state")
 
 
 @pytest.mark.servers("dovecot")

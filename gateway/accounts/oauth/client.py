@@ -13,7 +13,7 @@ from authlib.integrations.httpx_client import OAuth2Client
 
 from gateway.accounts.oauth.app import OAuthApp
 from gateway.accounts.oauth.token_file import Token
-from gateway.errors import Code, GatewayError
+from gateway.errors import Cause, Code, GatewayError
 from gateway.secret import Secret
 
 _USUAL_LIFETIME = 3600
@@ -57,13 +57,14 @@ def oauth_client(app: OAuthApp, *secrets: Secret) -> Iterator[OAuth2Client]:
     except httpx2.HTTPStatusError as error:
         status = error.response.status_code
         code = Code.SERVER_BUSY if status == 429 or status >= 500 else Code.CONNECTION_FAILED
-        raise GatewayError(code, f"The OAuth server {host} answered HTTP {status}. Try again in 60 seconds.") from None
+        message = f"The OAuth server {host} answered HTTP {status}. Try again in 60 seconds."
+        raise GatewayError(code, message, cause=Cause.REFUSED, status=[f"HTTP {status}"]) from None
     except (httpx2.HTTPError, httpx2.InvalidURL):
         message = f"The OAuth server {host} could not be reached. Check the network, its URL and its certificate."
-        raise GatewayError(Code.CONNECTION_FAILED, message) from None
+        raise GatewayError(Code.CONNECTION_FAILED, message, cause=Cause.UNREACHABLE) from None
     except (ValueError, KeyError, TypeError):
         message = f"The OAuth server {host} sent an answer that OAuth does not allow. Check the account's OAuth URLs."
-        raise GatewayError(Code.CONNECTION_FAILED, message) from None
+        raise GatewayError(Code.CONNECTION_FAILED, message, cause=Cause.PROTOCOL) from None
 
 
 def refresh(app: OAuthApp, refresh_token: Secret) -> Token:

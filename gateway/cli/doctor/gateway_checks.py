@@ -5,7 +5,6 @@ import json
 import socket
 
 from gateway.cli.doctor.report import Check, failed, length_of
-from gateway.cli.services import state_folder
 from gateway.front.authentication import configured_principal, header_principal
 from gateway.front.services import Services
 from gateway.secret import Secret
@@ -103,7 +102,7 @@ def _pinning(settings: Settings) -> Check:
 
 async def _store(services: Services) -> Check:
     settings = services.settings
-    where = "at --state-url" if settings.state_url else f"in {state_folder(settings)}"
+    where = "at --state-url" if settings.state_url else f"in {settings.state_folder}"
     try:
         await services.store.ping()
     except StoreDown as failure:

@@ -104,13 +104,17 @@ async def send(
     if task.done():
         return task.result()
     if sending.receipt:
-        return replace(sending.receipt, warnings=[*sending.receipt.warnings, _STILL_FILING])
+        return _unfiled(sending.receipt)
     if sending.committed:
         raise sending.refusal or outcome_unknown(Cause.DEADLINE)
     message = "A mail server was too slow. This call sent nothing: it is safe to repeat it."
     if sending.step == "smtp data":
         message += " A large message on a slow line needs a longer --call-timeout."
     raise GatewayError(Code.TIMEOUT, message, cause=Cause.DEADLINE, step=sending.step)
+
+
+def _unfiled(receipt: Receipt) -> Receipt:
+    return replace(receipt, warnings=[*receipt.warnings, _STILL_FILING])
 
 
 class _Sending:
@@ -201,7 +205,7 @@ class _Sending:
             list(message.recipients), self._identity.message_id, warnings=planned.warnings, derived=planned.derived
         )
         smtp.close()
-        await entry.sent(receipt)
+        await entry.sent(_unfiled(receipt))  # what a repeat is told, should we die now
         await self._file(planned, content, message, receipt)
         await entry.sent(receipt)
         return receipt
