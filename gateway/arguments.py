@@ -153,7 +153,7 @@ def _one_number(value: Any) -> Any:
 
 
 Line = Annotated[str, Field(max_length=1000), AfterValidator(_require_one_line)]
-Lines = Annotated[str, AfterValidator(_joined_lines)]
+Lines = Annotated[str, Field(max_length=100_000), AfterValidator(_joined_lines)]
 Uid = Annotated[int, Field(ge=1, lt=2**32), BeforeValidator(_one_number)]
 Uids = Annotated[list[Uid], BeforeValidator(_uid_list), AfterValidator(lambda uids: list(dict.fromkeys(uids)))]
 UidRanges = Annotated[

@@ -19,7 +19,7 @@ from types import TracebackType
 from typing import Any, Self, TypeVar
 
 from gateway.accounts.login import Login
-from gateway.errors import Code, GatewayError
+from gateway.errors import Code, GatewayError, during
 from gateway.imap.session import Session
 from gateway.memory import Reservation
 from gateway.policy.rates import Kind, Quota
@@ -92,7 +92,8 @@ class CallSession:
         if self._opening is None:
             self._opening = asyncio.create_task(self._open())
             self._opening.add_done_callback(_mark_seen)
-        return await asyncio.shield(self._opening)
+        with during("imap login"):
+            return await asyncio.shield(self._opening)
 
     async def charge(self, kind: Kind, amount: int = 1) -> None:
         """Log in, then charge one of the mailbox's rates."""
