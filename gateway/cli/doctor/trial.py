@@ -84,4 +84,6 @@ async def tool_trial(services: Services, login: Login, session: Session) -> Asyn
     async with _OpenSession(services.sessions, login, quota, deadline, memory, services.detached) as own:
         own.opened = session
         mailbox = Mailbox(own, Parser(services.workers, key), settings.max_message_bytes)
-        yield ToolTrial(Call(principal, login, principal.rights, settings, own, mailbox, services.submission, Record()))
+        yield ToolTrial(
+            Call(principal, login, principal.rights, settings, own, mailbox, services.submission, None, Record())
+        )
