@@ -20,16 +20,44 @@ _FIGURE = re.compile(r"\d++(?:[ .,/-]\d++)*+")
 _DIGITS = re.compile(r"\d+")
 _ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]++@[\w-]++(?:\.[\w-]++)++")
 _POINTS_TO_HTML = re.compile(r"html|browser|navigateur|navegador|plain.text|text.version", re.IGNORECASE)
+_LEADING_LABEL = re.compile(r"\A\s*+[A-Za-z]{2,12}\d?: ")
+_HOME_PAGE = re.compile(r"\b(\w{3,30}) <https?://(?:www\.)?\1\.[a-z]{2,6}/?>", re.IGNORECASE)
+_ACCENTED = re.compile("[à-öø-ž]")
 _NEGATIONS = frozenset({"not", "no", "never", "don", "nicht", "kein", "keine", "pas", "non", "niet", "não", "не"})
 _IDLE_WORDS = frozenset({"the", "a", "an", "plain", "text", "html"})  # with which each form may name itself
 LONGEST_STUB = 1000
 _LONGEST_ASIDE = 11  # words, such as "To read this issue on the web, go to"
 _LARGEST_FOREIGN_SHARE = 0.2
+_LONGEST_PLACEHOLDER = 20  # characters
+_FEWEST_WORDS_OF_A_LETTER = 75
 
 
 def says_the_same(plain: str, from_html: str) -> bool:
-    """Whether the two have the same words, figures and links, in the same order. Layout does not count."""
-    return _tokens(plain) == _tokens(from_html) and _links(plain) == _links(from_html)
+    """Whether the two have the same words, figures and links, in the same order. Layout does not count.
+
+    Nor does what filters and mail programs do to one form alone: a label of one word at the very start, one word with
+    another accent, and a name that the HTML links to the home page of that name.
+    """
+    shown = _tokens(from_html)
+    candidates = (_tokens(text) for text in {plain, _LEADING_LABEL.sub("", plain)})
+    return any(_same_words(said, shown) for said in candidates) and _links(plain) in (
+        _links(from_html),
+        _links(_HOME_PAGE.sub("", from_html)),
+    )
+
+
+def _same_words(said: list[str], shown: list[str]) -> bool:
+    if len(said) != len(shown):
+        return False
+    differing = [pair for pair in zip(said, shown, strict=True) if pair[0] != pair[1]]
+    return len(differing) <= 1 and all(_ACCENTED.sub("?", one) == _ACCENTED.sub("?", other) for one, other in differing)
+
+
+def is_placeholder(from_html: str, plain: str) -> bool:
+    """Whether the HTML is a word or two that a sender's template left in, beside a whole letter in plain text."""
+    if len(from_html) > _LONGEST_PLACEHOLDER or _DIGITS.search(from_html) or len(_tokens(from_html)) > 2:
+        return False
+    return len(_tokens(plain[: 20 * LONGEST_STUB])) > _FEWEST_WORDS_OF_A_LETTER
 
 
 def is_stub(plain: str, from_html: str) -> bool:

@@ -7,7 +7,7 @@ from enum import Enum
 from typing import Literal
 
 from gateway.content import uuencode
-from gateway.content.alternatives import disagrees, is_stub, says_the_same
+from gateway.content.alternatives import disagrees, is_placeholder, is_stub, says_the_same
 from gateway.content.charset import decode
 from gateway.content.clean import clean
 from gateway.content.links import shorten_links
@@ -75,7 +75,7 @@ def _chosen(plain: Body, html: Body, form: Form) -> Body:
     """The plain form keeps its sender's line ends and quotes, but may stand only for HTML that says just the same."""
     if form == "exact text":  # outgoing mail quotes each form in its own
         return html if is_stub(plain.text, html.text) else plain
-    if not html.text:
+    if not html.text or is_placeholder(html.text, plain.text):
         kept = replace(plain, hidden=html.hidden)
         return kept.noting(Remark.ONLY_PLAIN_HAS_TEXT) if plain.text else html
     if form == "preview" or max(len(plain.text), len(html.text)) > _LONGEST_COMPARED:

@@ -12,7 +12,7 @@ _MAX_RESULTS = 20
 _DMARC_FAILED = re.compile(r"(?:^|;)\s*+dmarc\s*+=\s*+fail\b", re.IGNORECASE)
 _REMARKS = {
     Remark.FORMS_DISAGREE: "The plain text and the HTML disagree. This is the HTML, which is what a person sees.",
-    Remark.ONLY_PLAIN_HAS_TEXT: "The HTML shows no text. This is the plain text, which a person may never see.",
+    Remark.ONLY_PLAIN_HAS_TEXT: "The HTML shows next to no text. This is the plain text, which a person may never see.",
     Remark.STYLES_UNCHECKED: "The HTML has too many style rules to check: some of this text may be hidden.",
 }
 

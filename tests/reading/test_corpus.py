@@ -14,12 +14,6 @@ EXPECTED = json.loads((CORPUS / "expected.json").read_text()) if CORPUS.is_dir()
 MAIL = [entry for entry in EXPECTED if entry["file"].startswith("mail/")]
 DOCUMENTS = [entry for entry in EXPECTED if entry["file"].startswith("documents/")]
 UNNAMED = {"unnamed", "message.eml", "headers.txt", "invite.ics"}
-# The expected phrases are the plain form's. In these the HTML says something else, and so is shown, with a warning.
-DISAGREEING = {
-    "mail/mikel-mail/bad_subject.eml": "hello world",
-    "mail/mikel-mail/raw_email_bad_time.eml": "believed to be clean.",
-    "mail/stalwart-mail-parser/thirdparty-017.eml": "Search for höhö",
-}
 # Puts every part past the first piece that is fetched.
 PADDING = b"".join(b"X-Padding: %s\r\n" % (b"x" * 900) for _ in range(80))
 
@@ -39,11 +33,7 @@ def source(entry):
 def test_mail_reads_as_expected(client, user, subtests):
     for entry in MAIL:
         with subtests.test(entry["file"]):
-            uid = user.append(source(entry))
-            result = client.call("read_message", uid=uid, max_chars=200_000)
-            if entry["file"] in DISAGREEING:
-                assert DISAGREEING[entry["file"]] in result.texts[0] and "disagree" in str(result.data["warnings"])
-                result = client.call("read_message", uid=uid, max_chars=200_000, format="plain")
+            result = client.call("read_message", uid=user.append(source(entry)), max_chars=200_000)
             names = [attachment["name"] for attachment in result.data["attachments"]]
             if "subject" in entry:
                 assert result.data["headers"]["subject"] == collapse(entry["subject"])
@@ -67,8 +57,7 @@ def test_mail_reads_as_expected_when_attached(client, user, subtests):
         with subtests.test(entry["file"]):
             uid = user.append(message(attachments=[("saved.eml", source(entry), "application/octet-stream")]))
             [text] = client.call("read_attachment", uid=uid, index=0, max_chars=200_000).texts
-            phrases = [DISAGREEING[entry["file"]]] if entry["file"] in DISAGREEING else entry.get("body_contains", [])
-            assert missing([entry.get("subject", ""), *phrases], text) == []
+            assert missing([entry.get("subject", ""), *entry.get("body_contains", [])], text) == []
             assert missing(entry.get("attachments", []), text) == []
 
 
