@@ -21,7 +21,7 @@ Content = dict[str, Any]
 
 _VERSION = "1."
 _NONCE_BYTES = 12
-_REVOCATION_SECONDS = 10 * 365 * 24 * 3600  # must outlast every record
+FOR_GOOD = 10 * 365 * 24 * 3600  # seconds: the life of what must outlast every record
 
 
 def new_token() -> str:
@@ -71,7 +71,7 @@ class Revocations:
         return await self._store.get(self._name(user)) or ""
 
     async def revoke(self, user: str) -> None:
-        await self._store.set(self._name(user), secrets.token_hex(8), _REVOCATION_SECONDS)
+        await self._store.set(self._name(user), secrets.token_hex(8), FOR_GOOD)
 
     def _name(self, user: str) -> str:
         return "generation:" + self._store.digest("generation", user.strip().casefold())
