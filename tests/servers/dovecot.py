@@ -49,8 +49,7 @@ passdb {{
   args = password=unused noauthenticate=y nodelay=y
 }}
 passdb {{
-  driver = passwd-file
-  args = {folder}/tokens/%Lu
+  {token_passdb}
   mechanisms = xoauth2
   result_failure = return-fail
 }}
@@ -102,12 +101,13 @@ class Dovecot(ThreePorts, Daemon):
     folders      what each user starts with, beside INBOX
     special_use  whether the folders named in ROLES carry their flags
     prefix       "INBOX." puts every folder under INBOX, with "." as the separator
+    token_passdb the driver and args of the passdb that checks XOAUTH2, in place of each user's fixed token
     config       more lines for dovecot.conf
     """
 
     name = "dovecot"
 
-    def __init__(self, ca, *, hide=(), folders=ROLES, special_use=True, prefix="", config=""):
+    def __init__(self, ca, *, hide=(), folders=ROLES, special_use=True, prefix="", config="", token_passdb=""):
         program = find_program("dovecot")
         ThreePorts.__init__(self)
         Daemon.__init__(self, self.name)
@@ -128,6 +128,7 @@ class Dovecot(ThreePorts, Daemon):
             starttls=self.starttls.port,
             plain=self.plain.port,
             prefix=prefix,
+            token_passdb=token_passdb or f"driver = passwd-file\n  args = {self.folder}/tokens/%Lu",
             separator=self.separator,
             mailboxes="".join(_mailbox(name, special_use) for name in folders),
         )

@@ -1,0 +1,240 @@
+"""A password sign-in's life: what it may do, what the store holds of it, and each way in which it ends."""
+
+import base64
+import json
+import re
+import signal
+import sqlite3
+import time
+from contextlib import closing
+
+import pytest
+from redis import Redis
+
+from tests.servers.background import wait_until
+from tests.signin.support import PASSWORD, App, base_of, bearer, error_of, fill_in, new_browser, submit, text_of
+from tests.support.gateway import run_command
+from tests.support.messages import message
+
+pytestmark = pytest.mark.servers("dovecot")
+READING = ["list_folders", "search", "read_message", "read_attachment"]
+STATE_KEY = "the-state-key-of-this-test"
+
+
+@pytest.fixture
+def server(gateway):
+    return gateway(*PASSWORD)
+
+
+@pytest.fixture
+def app(server):
+    return App(server)
+
+
+def account_page(server, user):
+    browser = new_browser()
+    submit(browser, browser.get(f"{base_of(server)}/account"), **fill_in(user))
+    return browser, browser.get(f"{base_of(server)}/account")
+
+
+def test_header_logins_work_as_before_and_a_token_ignores_them(server, app, user, new_user):
+    other = new_user()
+    assert server.client(other).call("list_folders").data["account"] == other.address
+    headers = other.login_headers | {"X-Mail-From": "boss@example.org", "X-Mail-Timezone": "nowhere"}
+    client = bearer(server, app.sign_in(user)).with_headers(headers)
+    assert client.call("send", to="bob@example.org", subject="Hi", body="Hello").data["sent"]
+    assert [delivery.sender for delivery in user.deliveries] == [user.address] and not other.deliveries
+
+
+def test_the_gate_token_and_the_configured_login_keep_their_bearers(start_gateway, user, new_user):
+    tokens = {"MAIL_GATE_TOKEN": "g" * 20, "MCP_AUTH_TOKEN": "a" * 20}
+    server, other = start_gateway(*PASSWORD, env=user.env | tokens), new_user()
+    gate = {"Authorization": f"Bearer {'g' * 20}"}
+    assert bearer(server, {"access_token": "a" * 20}).call("list_folders").code is None
+    assert server.client(other, gate).call("list_folders").code is None
+    assert server.client(other).call("list_folders").status == server.client(None, gate).request("ping").status == 401
+    assert bearer(server, App(server).sign_in(other)).call("list_folders").data["account"] == other.address
+
+
+def test_a_read_only_sign_in_changes_nothing(server, app, user):
+    uid = user.append(message("Lunch"))
+    client = bearer(server, app.sign_in(user, scope=["mail:read"]))
+    assert list(client.tools()) == READING and "mark_read" not in str(client.tools())
+    mail, chosen = {"to": "bob@example.org", "body": "x"}, {"uids": [uid], "uidvalidity": user.uidvalidity()}
+    calls = {"draft": mail, "send": mail, "organize": chosen | {"action": "trash"}, "delete": chosen}
+    for tool, arguments in (calls | {"read_message": {"uid": uid, "mark_read": True}}).items():
+        assert client.call(tool, **arguments).code == "NOT_ALLOWED", tool
+    assert client.call("read_message", uid=uid).code is None and user.flags(uid) == set()
+
+
+def test_without_reading_no_mail_can_be_copied_out(server, app, user):
+    uid = user.append(message("Secret", attachments=[("plan.txt", "The plan")]))
+    client = bearer(server, app.sign_in(user, scope=["mail:send"]))
+    assert list(client.tools()) == ["send"] and client.call("search").code == "NOT_ALLOWED"
+    for copy in ({"forward": uid}, {"in_reply_to": uid}, {"subject": "x", "attachments": [{"uid": uid, "index": 0}]}):
+        assert client.call("send", to="bob@example.org", body="x", **copy).code == "NOT_ALLOWED"
+    assert client.call("send", to="bob@example.org", subject="Hi", body="x").data["sent"]
+
+
+def test_scopes_only_narrow(start_gateway, tmp_path, user, new_user):
+    boss, policy = new_user(), tmp_path / "policy.toml"
+    policy.write_text(f'[[rule]]\nusers = ["{boss.address}"]\nallow_organize = true\n')
+    server = start_gateway("--sign-in", "password", "--policy", policy)
+    app, everything = App(server), ["mail:read", "mail:draft", "mail:send", "mail:organize", "mail:delete"]
+    assert re.findall(r'value="mail:(\w+)" checked', app.page().text) == ["read", "draft", "organize"]
+    assert re.findall(r'value="mail:(\w+)"', app.page(scope="mail:read mail:send").text) == ["read"]
+    assert list(bearer(server, app.sign_in(boss, scope=everything)).tools()) == [*READING, "draft", "organize"]
+    assert list(bearer(server, app.sign_in(user, scope=everything)).tools()) == [*READING, "draft"]
+
+
+def test_a_login_that_is_no_address_gives_one_with_its_name(server, app, new_user):
+    user = new_user(f"ann{time.time_ns()}")
+    mail = {"to": "bob@example.org", "subject": "Hi", "body": "x"}
+    assert "sign in again" in bearer(server, app.sign_in(user, name="Ann")).call("draft", **mail).text
+    bearer(server, app.sign_in(user, name=" Ann Lee <ann@example.org> ")).call("draft", **mail)
+    assert user.messages("Drafts")[0]["From"] == "Ann Lee <ann@example.org>"
+
+
+def test_a_name_stays_a_name(server, app, user):
+    tokens = app.sign_in(user, name='Zoë "Z",\r\nBcc: all', timezone="../../etc/passwd")
+    bearer(server, tokens).call("draft", to="bob@example.org", subject="Hi", body="x")
+    (draft,) = user.messages("Drafts")
+    assert draft["From"].addresses[0].display_name == 'Zoë "Z", Bcc: all' and draft["Bcc"] is None
+
+
+def test_guessing_on_the_page_meets_the_login_guard(app, user):
+    pages = [submit(app.browser, app.page(), **fill_in(user, password=f"guess {n}")) for n in range(7)]
+    assert [page.status_code for page in pages] == [400] * 5 + [429] * 2
+    assert "wait" in text_of(pages[-1], ".error") and user.login_attempts == 5
+
+
+def test_a_changed_password_ends_the_sign_in(server, app, user):
+    tokens = app.sign_in(user)
+    user.server.add_user(user.address, "a new password", user.token)
+    refused = bearer(server, tokens).call("list_folders")
+    assert refused.status == 401 and "resource_metadata" in refused.headers["WWW-Authenticate"]
+    assert error_of(app.refresh(tokens)) == (400, "invalid_grant")
+    assert bearer(server, app.sign_in(user, password="a new password")).call("list_folders").code is None
+
+
+def test_a_refusal_by_smtp_alone_is_a_tool_error(server, app, user, smtp):
+    client = bearer(server, app.sign_in(user))
+    smtp.add_user(user.address, "another password", user.token)
+    failed = client.call("send", to="bob@example.org", subject="Hi", body="x")
+    assert failed.status == 200 and "SMTP" in failed.text and client.call("list_folders").code is None
+
+
+def test_sign_ins_outlive_a_restart_and_revoke_ends_them(start_gateway, tmp_path, user, new_user):
+    flags = (*PASSWORD, "--state-dir", tmp_path / "state", "--audit-log", tmp_path / "audit")
+    first = start_gateway(*flags)
+    app, other = App(first), new_user()
+    tokens, others, code = app.sign_in(user), app.sign_in(other), app.code(user)
+    first.stop()
+    app.gateway = server = start_gateway(*flags, "--public-url", base_of(first))
+    tokens = app.refresh(tokens).raise_for_status().json()
+    assert bearer(server, tokens).call("list_folders").code is None
+    assert bearer(start_gateway(*flags), tokens).request("tools/list").status == 401, "another gateway's audience"
+
+    assert run_command("revoke", user.address, "--state-dir", tmp_path / "typo").returncode == 1
+    done = run_command("revoke", user.address.upper(), "--state-dir", tmp_path / "state")
+    assert "ended 1 sign-in," in done.stdout
+    assert bearer(server, tokens).request("tools/list").status == 401
+    assert error_of(app.refresh(tokens)) == error_of(app.redeem(code)) == (400, "invalid_grant")
+    assert bearer(server, others).tools() and bearer(server, app.sign_in(user)).tools()
+    server.stop()
+    lines = [json.loads(line) for line in (tmp_path / "audit").read_text().splitlines()]
+    assert {(line["tool"], line["client"]) for line in lines} == {("sign_in", "Test app"), ("list_folders", "Test app")}
+
+
+def test_replicas_share_sign_ins_and_the_store_reveals_nothing(start_gateway, redis, user):
+    env = {"MAIL_STATE_URL": redis.url, "MAIL_STATE_KEY": STATE_KEY, "MAIL_LOG_LEVEL": "debug"}
+    one = start_gateway(*PASSWORD, env=env)
+    two = start_gateway(*PASSWORD, "--public-url", base_of(one), env=env)
+    app = App(one)
+    code = app.code(user)
+    app.gateway = two
+    tokens = app.redeem(code).json()
+    assert [bearer(replica, tokens).call("list_folders").code for replica in (one, two)] == [None, None]
+
+    with Redis.from_url(redis.url) as store:
+        held = b"\n".join(key + (store.get(key) if store.type(key) == b"string" else b"") for key in store.keys())
+    decoded = b"".join(base64.urlsafe_b64decode(run + b"==") for run in re.findall(rb"\"1\.([\w-]+)", held))
+    assert decoded and user.address.encode() not in held + decoded
+    for secret in (user.password, code[23:], tokens["access_token"][23:], tokens["refresh_token"][23:]):
+        assert secret.encode() not in held + decoded and secret not in one.log + two.log
+
+    revoked = app.sign_in(user)
+    assert "ended 2 sign-ins" in run_command("revoke", user.address, env=env).stdout
+    assert [bearer(replica, revoked).request("tools/list").status for replica in (one, two)] == [401, 401]
+
+    tokens = app.sign_in(user)
+    redis.stop()
+    assert bearer(two, tokens).request("tools/list").status == 503, "a 401 would make the client drop its tokens"
+    assert error_of(app.refresh(tokens)) == (503, "temporarily_unavailable")
+
+
+def test_strangers_put_nothing_in_the_store(start_gateway, tmp_path):
+    def rows():
+        with closing(sqlite3.connect(tmp_path / "state.sqlite3")) as store:
+            return [line for line in store.iterdump() if line.startswith("INSERT")]
+
+    server = start_gateway(*PASSWORD, "--state-dir", tmp_path)
+    bearer(server, {"access_token": f"{'a' * 22}.{'b' * 43}"}).request("ping")
+    before = rows()
+    for _ in range(20):
+        app = App(server)
+        assert app.page().status_code == 200 and app.redeem(f"{'a' * 22}.{'b' * 43}").status_code == 400
+    assert rows() == before
+
+
+def test_blocked_ends_sign_ins(start_gateway, tmp_path, user):
+    (policy := tmp_path / "policy.toml").write_text("blocked = []")
+    server = start_gateway(*PASSWORD, "--policy", policy)
+    app = App(server)
+    used, unused = app.sign_in(user), app.sign_in(user)
+    attempts = user.login_attempts
+    policy.write_text(f'blocked = ["{user.address}"]')
+    server.process.send_signal(signal.SIGHUP)
+    wait_until(lambda: bearer(server, used).request("tools/list").status == 401)
+    refused = submit(app.browser, app.page(), **fill_in(user))
+    assert refused.status_code == 403 and user.login_attempts == attempts
+    policy.write_text("blocked = []")
+    server.process.send_signal(signal.SIGHUP)
+    wait_until(lambda: server.client(user).call("list_folders").code is None)
+    assert error_of(app.refresh(used)) == error_of(app.refresh(unused)) == (400, "invalid_grant")
+
+
+def test_the_account_page_ends_only_its_visitors_sign_ins(server, app, user, new_user):
+    other = new_user()
+    mine, theirs = app.sign_in(user), app.sign_in(other)
+    browser, page = account_page(server, user)
+    assert text_of(page).count("Test app") == 1
+    submit(browser, page, end=theirs["access_token"][:22])
+    assert submit(browser, page, request="forged").status_code == 400
+    assert bearer(server, theirs).tools() and bearer(server, mine).tools()
+    submit(browser, page)
+    assert bearer(server, mine).request("tools/list").status == 401
+
+
+def test_cookies_are_secure_behind_https(start_gateway):
+    server = start_gateway(*PASSWORD, "--public-url", "Mail.Example.org/mcp/")
+    page = new_browser().get(f"{base_of(server)}/account", headers={"Host": "mail.example.org"})
+    assert re.fullmatch(r"__Host-browser=[\w-]{43}; HttpOnly; Path=/; SameSite=lax; Secure", page.headers["set-cookie"])
+    assert 'resource_metadata="https://mail.example.org/.' in server.client().request("ping").headers["WWW-Authenticate"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "named"),
+    [
+        (["--bind", "0.0.0.0:1"], "needs --public-url"),
+        (["--public-url", "http://mail.example.org"], "expected https"),
+        (["--public-url", "https://example.org/mail"], "no path"),
+        (["--client-allow", "https:"], "cannot be allowed"),
+        (["--sign-in", "sso"], "needs --sso-issuer"),
+        (["--sso-issuer", "google"], "without --sign-in sso"),
+        (["--sign-in", "sso", "--sso-issuer", "Microsoft:Common"], "own tenant"),
+    ],
+)
+def test_a_bad_setting_is_named(gateway_env, flags, named):
+    done = run_command("revoke", "ann", *PASSWORD, *flags, env=gateway_env)
+    assert done.returncode == 1 and named in done.stderr
