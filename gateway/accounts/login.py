@@ -15,6 +15,7 @@ class Proof(StrEnum):
 
     HEADERS = auto()  # each request brings the mail login
     CONFIGURED = auto()  # the admin stored the login; the caller is on stdio, or has the bearer token
+    SIGN_IN = auto()  # the person signed in with a browser, and the client's token opens their login
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +69,9 @@ class Login:
         return self.smtp
 
     def require_sender(self) -> Address:
+        if self.sender is None and self.proof is Proof.SIGN_IN:
+            how = "sign in again, and give the name to send under as Ann Lee <ann@example.org>"
+            raise GatewayError(Code.INVALID_ARGUMENT, f"The login is not an address. To write mail, {how}.")
         if self.sender is None:
             where = "the X-Mail-From header" if self.proof is Proof.HEADERS else "MAIL_FROM"
             raise GatewayError(Code.INVALID_ARGUMENT, f"The login is not an address. Set {where} to write mail.")

@@ -14,6 +14,7 @@ from gateway.errors import Code, GatewayError
 from gateway.settings.model import Rights, Settings
 
 READ, DRAFT, SEND, ORGANIZE, DELETE = SCOPES = ("mail:read", "mail:draft", "mail:send", "mail:organize", "mail:delete")
+RIGHT_OF_SCOPE = {SEND: "allow_send", ORGANIZE: "allow_organize", DELETE: "allow_delete"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +33,8 @@ class Principal(ABC):
     """The zone that this caller chose, if any."""
     scopes: frozenset[str] = frozenset(SCOPES)
     """What the person lets this client do. They only narrow `rights`."""
+    client: str = ""
+    """The name of the client that the person signed in to, if they did."""
 
     @property
     @abstractmethod
@@ -46,9 +49,19 @@ class Principal(ABC):
     def ticket(self) -> dict[str, Any]:
         """What `front.authentication.resume` needs to act as this caller later. It holds secrets, so seal it."""
 
+    async def login_rejected(self, login: Login) -> None:  # noqa: B027
+        """Called when the IMAP server has turned `login` down. Only a sign-in has anything to do then."""
+
     @property
     def rights(self) -> Rights:
-        return self.rights_of(self.user)
+        rights = self.rights_of(self.user)
+        unticked = {right: False for scope, right in RIGHT_OF_SCOPE.items() if scope not in self.scopes}
+        return rights.model_copy(update=unticked) if unticked else rights
+
+    @property
+    def read_only(self) -> bool:
+        """Whether the caller may change nothing, not even mark a message read."""
+        return self.settings.read_only or self.scopes <= {READ}
 
     @property
     def timezone(self) -> ZoneInfo | None:

@@ -26,13 +26,16 @@ def revoke(user: str, **options: Any) -> None:
     It must open the store that `serve` uses, so it takes the same flags and variables.
     """
     settings = load_settings(typed_flags(options))
-    if not settings.state_url and not state_folder(settings).is_dir():
-        raise ConfigError(f"There is no store in {state_folder(settings)}. Run this with {_SAME_STORE}.")
+    where = "at --state-url" if settings.state_url else f"in {state_folder(settings)}"
+    if not settings.state_url and not (state_folder(settings) / "state.sqlite3").exists():
+        raise ConfigError(f"There is no store {where}. Run this with {_SAME_STORE}.")
     try:
         ended = asyncio.run(_revoke(settings, user))
     except StoreDown as error:
         raise ConfigError(f"The state store failed, so run this again: {error.reason}. {error.remedy}") from None
-    click.echo(f"Revoked {user.strip()}: ended {ended} sign-in{'s' * (ended != 1)}, and every file link.")
+    click.echo(
+        f"Revoked {user.strip()} in the store {where}: ended {ended} sign-in{'s' * (ended != 1)}, and every file link."
+    )
     if not ended:
         click.echo(f"If you expected a sign-in, check the login's spelling, and that this ran with {_SAME_STORE}.")
 

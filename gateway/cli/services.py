@@ -19,6 +19,7 @@ from gateway.sessions.smtp import SmtpLogins
 from gateway.settings.given import accounts_path
 from gateway.settings.model import MEGABYTE, Settings
 from gateway.state.links import Links
+from gateway.state.sign_ins import SignIns
 from gateway.state.sqlite_store import SqliteStore
 from gateway.state.store import Store
 from gateway.workers.pool import Workers
@@ -45,6 +46,11 @@ def build_services(settings: Settings, network: Network | None = None, rules: Ru
         sent_copy=not settings.no_sent_copy,
     )
     memory = MemoryBudget(settings.memory_mb * MEGABYTE, longest_wait(settings.call_timeout), metrics)
+    sso = None
+    if settings.sign_in == "sso":
+        from gateway.accounts.oauth.sso import IdentityProvider  # slow to import
+
+        sso = IdentityProvider(settings, network.tls(None))
     return Services(
         settings=settings,
         network=network,
@@ -57,6 +63,8 @@ def build_services(settings: Settings, network: Network | None = None, rules: Ru
         sessions=SessionPool(settings, network, guard),
         submission=submission,
         links=Links(store, settings.base_url) if settings.file_links and settings.base_url else None,
+        sign_ins=SignIns(store, settings),
+        sso=sso,
         memory=memory,
         workers=Workers(memory, metrics, _own_files(settings)),
     )

@@ -1,7 +1,7 @@
 """Turns an HTTP request's headers into a `Principal`. A new way to log in is chosen here."""
 
 import hmac
-from collections.abc import Iterable
+from collections.abc import Awaitable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -12,8 +12,11 @@ from gateway.accounts.login import Proof
 from gateway.accounts.principal import ConfiguredPrincipal, HeaderPrincipal, Principal
 from gateway.errors import Code, GatewayError
 from gateway.front.services import Services
+from gateway.front.signin.principal import ENDED, signed_in, store_down
 from gateway.secret import Secret
 from gateway.settings.values import parse_timezone
+from gateway.state.sign_ins import SignIn, is_token
+from gateway.state.store import StoreDown
 
 _MAX_HEADER = 16 * 1024
 _TIMEZONE = "X-Mail-Timezone"
@@ -33,7 +36,11 @@ def header_principal(services: Services, headers: dict[str, str], address: str =
 
 
 async def authenticate(services: Services, raw_headers: Iterable[tuple[bytes, bytes]], address: str) -> Principal:
-    """Raises AUTH_FAILED if the request lacks a bearer that it needs, and INVALID_ARGUMENT for a malformed header."""
+    """The caller of a request: by a sign-in's token, else by login headers, else by MCP_AUTH_TOKEN.
+
+    Raises AUTH_FAILED if it lacks a bearer that it needs, INVALID_ARGUMENT for a malformed header, and SERVER_BUSY if
+    a sign-in cannot be looked up.
+    """
     captured: dict[str, list[bytes]] = {}
     bearers = []
     for name, value in raw_headers:
@@ -45,8 +52,13 @@ async def authenticate(services: Services, raw_headers: Iterable[tuple[bytes, by
     def shows(token: Secret | None) -> bool:
         return token is not None and len(bearers) == 1 and hmac.compare_digest(bearers[0], token.value.encode())
 
-    environment = services.settings.environment
-    if any(name in captured for name in LOGIN_HEADERS):
+    environment, has_login = services.settings.environment, any(name in captured for name in LOGIN_HEADERS)
+    if services.settings.sign_in and not shows(environment.auth_token):
+        if len(bearers) == 1 and is_token(token := bearers[0].decode("latin-1")):
+            return await _signed_in(services, services.sign_ins.open(token, "access"), address)
+        if not has_login:
+            raise GatewayError(Code.AUTH_FAILED, ENDED if bearers else f"Sign in with OAuth. Or: {HOW_TO_LOG_IN}")
+    if has_login:
         if environment.gate_token and not shows(environment.gate_token):
             raise GatewayError(Code.AUTH_FAILED, "This gateway also needs its gate token, as `Authorization: Bearer`.")
         headers = {name: _decode(name, values) for name, values in captured.items()}
@@ -60,9 +72,18 @@ async def authenticate(services: Services, raw_headers: Iterable[tuple[bytes, by
 
 async def resume(services: Services, ticket: dict[str, Any], address: str) -> Principal:
     """The caller whose `Principal.ticket` this is. Raises AUTH_FAILED if their sign-in has ended since."""
+    if ticket["proof"] == Proof.SIGN_IN:
+        return await _signed_in(services, services.sign_ins.reopen(ticket["key"], frozenset(ticket["scopes"])), address)
     if ticket["proof"] == Proof.CONFIGURED:
         return configured_principal(services, address).for_account(ticket["account"])
     return header_principal(services, ticket["headers"], address)
+
+
+async def _signed_in(services: Services, opening: Awaitable[SignIn | None], address: str) -> Principal:
+    try:
+        return await signed_in(services, await opening, address)
+    except StoreDown:
+        raise store_down() from None
 
 
 def _in_timezone(principal: Principal, captured: dict[str, list[bytes]]) -> Principal:

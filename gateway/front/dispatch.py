@@ -18,7 +18,7 @@ from gateway.monitoring.audit import Record
 from gateway.monitoring.logs import request_id
 from gateway.policy.rates import Quota
 from gateway.sessions.call_session import CallSession, Deadline
-from gateway.tools.catalog import TOOLS, why_withheld
+from gateway.tools.catalog import TOOLS, beyond_scopes, why_withheld
 from gateway.tools.framing import Result
 from gateway.tools.tool import Call, Offer
 from gateway.workers.parser import Parser
@@ -55,6 +55,8 @@ async def call_tool(
             raise GatewayError(Code.NOT_ALLOWED, reason, step="policy")
         with during("arguments"):
             arguments = parse_arguments(tool.arguments, given)
+        if reason := beyond_scopes(arguments, principal):
+            raise GatewayError(Code.NOT_ALLOWED, reason, step="policy")
         record.action = getattr(arguments, "action", "")
         record.folder = getattr(arguments, "folder", None) or ""
         record.destination = getattr(arguments, "destination", "")
@@ -140,6 +142,8 @@ async def _run(
                             )
                         )
                 except GatewayError as error:
+                    if error.code is Code.AUTH_FAILED and not services.sessions.has_worked(login):
+                        await principal.login_rejected(login)
                     if not retries or error.cause not in _WORTH_A_RETRY:
                         raise
                 if not session.reused:  # a kept session that had died costs neither the retry nor a wait
@@ -157,7 +161,7 @@ def _recorded(services: Services, principal: Principal, tool: str) -> Iterator[R
 
     `tool` becomes a metric's label, so it must not be the caller's own text.
     """
-    record = Record(tool, principal.user[:_MAX_RECORDED_USER], principal.address)
+    record = Record(tool, principal.user[:_MAX_RECORDED_USER], principal.address, principal.client)
     request_id.set(record.request_id)  # each request has a task, and so a context, of its own
     answered: asyncio.Future[None] = asyncio.get_running_loop().create_future()
     services.running.add(answered)

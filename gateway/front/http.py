@@ -27,7 +27,6 @@ from gateway.settings.model import Settings
 log = logging.getLogger(__name__)
 
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
-_CHALLENGE = 'Bearer realm="mail-gateway"'
 _STATUSES = {
     Code.AUTH_FAILED: 401,
     Code.TIMEOUT: 408,
@@ -59,6 +58,10 @@ def create_app(services: Services) -> FastAPI:
 
     endpoint = _McpEndpoint(manager, services)
     app = FastAPI(lifespan=lifespan, openapi_url=None, routes=[Route("/mcp", endpoint), Route("/mcp/", endpoint)])
+    if settings.sign_in:
+        from gateway.front.signin.routes import sign_in_routes  # slow to import
+
+        app.router.routes.extend(sign_in_routes(services, _accepted_hosts(settings)))
 
     if services.links:
         app.router.routes.append(Route("/files/{token}", FileLinks(services, services.links)))
@@ -74,7 +77,10 @@ def create_app(services: Services) -> FastAPI:
 
     @app.post("/register")
     async def register() -> Response:
-        """After a 401, Claude Code tries OAuth and hides our message. This one it shows to the person."""
+        """After a 401, Claude Code tries OAuth and hides our message. This one it shows to the person.
+
+        With --sign-in, the real endpoint comes first.
+        """
         description = (
             "mail-gateway has no OAuth sign-in: the mail login or bearer token was missing or rejected. "
             f"{HOW_TO_LOG_IN} Check their values in this server's headers, and any `Authorization: Bearer` that "
@@ -94,6 +100,7 @@ class _McpEndpoint:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         address = scope["client"][0] if scope["client"] else ""
+        challenge = _challenge(self._services.settings, scope)
         with ExitStack() as held:
             try:
                 principal = await authenticate(self._services, scope["headers"], address)
@@ -103,14 +110,22 @@ class _McpEndpoint:
                 receive = await read_body(self._services, principal, scope, receive, held)
             except GatewayError as error:
                 log.info("Request refused", extra={"fields": {"outcome": error.code, "address": address}})
-                await _refusal(error)(scope, receive, send)
+                await _refusal(error, challenge)(scope, receive, send)
             except ClientDisconnect:
                 pass
             else:
-                await self._manager.handle_request({**scope, PRINCIPAL: principal}, receive, _with_401(send))
+                await self._manager.handle_request({**scope, PRINCIPAL: principal}, receive, _with_401(send, challenge))
 
 
-def _with_401(send: Send) -> Send:
+def _challenge(settings: Settings, scope: Scope) -> str:
+    """The WWW-Authenticate of a 401 to this request. With sign-in, a client finds everything from it."""
+    if not settings.sign_in:
+        return 'Bearer realm="mail-gateway"'
+    dead_token = 'error="invalid_token", ' if any(name == b"authorization" for name, _ in scope["headers"]) else ""
+    return f'Bearer {dead_token}resource_metadata="{settings.base_url}/.well-known/oauth-protected-resource/mcp"'
+
+
+def _with_401(send: Send, challenge: str) -> Send:
     """Wrap `send` so that the JSON-RPC error for a rejected login goes out as HTTP 401. The SDK would say 200."""
     held: list[Message] = []
 
@@ -121,19 +136,19 @@ def _with_401(send: Send) -> Send:
         if held:
             start = held.pop()
             if _REJECTION.search(message.get("body", b""), 0, _MAX_REJECTION):
-                challenge = (b"www-authenticate", _CHALLENGE.encode())
-                start = {**start, "status": 401, "headers": [*start["headers"], challenge]}
+                header = (b"www-authenticate", challenge.encode())
+                start = {**start, "status": 401, "headers": [*start["headers"], header]}
             await send(start)
         await send(message)
 
     return send_with_status
 
 
-def _refusal(error: GatewayError) -> Response:
+def _refusal(error: GatewayError, challenge: str) -> Response:
     """For a request that is turned away before its body is parsed, so its id is unknown."""
     unauthorized = error.code is Code.AUTH_FAILED
     problem = {"code": LOGIN_REJECTED if unauthorized else INVALID_REQUEST, "message": str(error)}
-    headers = {"WWW-Authenticate": _CHALLENGE} if unauthorized else None
+    headers = {"WWW-Authenticate": challenge} if unauthorized else None
     return JSONResponse({"jsonrpc": "2.0", "id": None, "error": problem}, _STATUSES.get(error.code, 400), headers)
 
 

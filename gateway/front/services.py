@@ -2,7 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gateway.accounts.configured import Accounts
 from gateway.mailbox.writing.deliver import Submission
@@ -15,8 +15,12 @@ from gateway.policy.rules import Rules
 from gateway.sessions.pool import SessionPool
 from gateway.settings.model import Settings
 from gateway.state.links import Links
+from gateway.state.sign_ins import SignIns
 from gateway.state.store import Store
 from gateway.workers.pool import Workers
+
+if TYPE_CHECKING:
+    from gateway.accounts.oauth.sso import IdentityProvider
 
 
 @dataclass
@@ -34,6 +38,8 @@ class Services:
     links: Links | None
     memory: MemoryBudget
     workers: Workers
+    sign_ins: SignIns
+    sso: "IdentityProvider | None"
     running: set[asyncio.Future[None]] = field(default_factory=set)
     """One future for each call, done when the call has its answer."""
     detached: set[asyncio.Task[Any]] = field(default_factory=set)

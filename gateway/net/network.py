@@ -74,7 +74,7 @@ class Network:
         """A connected, non-blocking socket. The caller verifies the certificate against `endpoint.host`."""
         try:
             async with asyncio.timeout(self.connect_timeout):
-                *first, last = await self._addresses(endpoint)
+                *first, last = await self.addresses(endpoint)
                 for address in first:
                     try:
                         async with asyncio.timeout(_SECONDS_BEFORE_NEXT_ADDRESS):
@@ -85,7 +85,8 @@ class Network:
         except OSError as error:
             raise connection_failure(endpoint, cause_of(error)) from None
 
-    async def _addresses(self, endpoint: Endpoint) -> list[IpAddress]:
+    async def addresses(self, endpoint: Endpoint) -> list[IpAddress]:
+        """Where the endpoint may be dialled. Raises NOT_ALLOWED if it is guarded and the guard refuses."""
         if not endpoint.guarded:
             now = asyncio.get_running_loop().time()
             expires, addresses = self._resolved.get(endpoint.host, (0, []))

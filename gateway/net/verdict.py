@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from ipaddress import IPv4Address, IPv6Address, ip_network
 
-from gateway.settings.endpoint import MAIL_PORTS, Endpoint
+from gateway.settings.endpoint import Endpoint
 from gateway.settings.values import HostRule
 
 IpAddress = IPv4Address | IPv6Address
@@ -28,22 +28,22 @@ def is_public(address: IpAddress) -> bool:
 
 def port_refusal(endpoint: Endpoint, rules: Sequence[HostRule]) -> str:
     """Why the endpoint is refused before its name is even resolved, or ''."""
-    if endpoint.port in MAIL_PORTS or any(rule.port == endpoint.port for rule in rules):
+    if endpoint.on_usual_port or any(rule.port == endpoint.port for rule in rules):
         return ""
     return f"{endpoint.port} is not a mail port"
 
 
 def refusal(endpoint: Endpoint, addresses: Sequence[IpAddress], rules: Sequence[HostRule]) -> str:
     """Why the endpoint, resolved to `addresses`, is refused, or ''. One bad address refuses them all."""
-    mail_port = endpoint.port in MAIL_PORTS
-    targets = [rule.target for rule in rules if rule.port == endpoint.port or (rule.port is None and mail_port)]
+    usual = endpoint.on_usual_port
+    targets = [rule.target for rule in rules if rule.port == endpoint.port or (rule.port is None and usual)]
     if endpoint.host in targets:
         return ""
     networks = [target for target in targets if not isinstance(target, str)]
     for address in addresses:
         if any(address in network for network in networks):
             continue
-        if not mail_port:
+        if not usual:
             return port_refusal(endpoint, ())
         if not is_public(address):
             return "it is not a public address"

@@ -17,12 +17,16 @@ _TLS_PORT = {"imap": 993, "smtp": 465}
 
 @dataclass(frozen=True, slots=True)
 class Endpoint:
-    protocol: Protocol
+    protocol: Protocol | Literal["https"]
     host: str  # canonical: see `parse_host`
     port: int
     security: Security
     guarded: bool = False  # a caller chose it, so its addresses are judged before dialling
     ca_file: Path | None = None  # trusted for this server, besides the system's store and --ca-file
+
+    @property
+    def on_usual_port(self) -> bool:
+        return self.port == 443 if self.protocol == "https" else self.port in MAIL_PORTS
 
     def __str__(self) -> str:
         return f"{in_url(self.host)}:{self.port}"

@@ -92,7 +92,7 @@ def public_host(text: str) -> str:
     return in_url(host)
 
 
-def _public_url(text: str) -> str:
+def public_url(text: str) -> str:
     """The origin, as a browser spells it. People paste it with `/mcp`, or without its scheme."""
     parts = urlsplit(text.strip() if "://" in text else f"https://{text.strip()}")
     if parts.path.rstrip("/") not in ("", "/mcp") or parts.query or parts.fragment or "@" in parts.netloc:
@@ -148,7 +148,7 @@ Recipients = Annotated[AllowList, PlainValidator(lambda value: AllowList.parse(i
 Senders = Annotated[AllowList, PlainValidator(lambda value: AllowList.parse(items(value), accept_self=True))]
 HostRules = Annotated[tuple[HostRule, ...], PlainValidator(lambda value: tuple(map(_host_rule, items(value))))]
 PublicHosts = Annotated[tuple[str, ...], PlainValidator(lambda value: tuple(map(public_host, items(value))))]
-PublicUrl = Annotated[str, PlainValidator(_public_url)]
+PublicUrl = Annotated[str, PlainValidator(public_url)]
 Issuer = Annotated[str, PlainValidator(_issuer)]
 Words = Annotated[tuple[str, ...], PlainValidator(lambda value: tuple(items(value)))]
 ClientRules = Annotated[tuple[str, ...], PlainValidator(lambda value: tuple(map(_client_rule, items(value))))]

@@ -13,12 +13,14 @@ Every method may raise `StoreDown`.
 """
 
 import json
+import re
 import secrets
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import Literal, NamedTuple
 
+from gateway.settings.model import Settings
 from gateway.state.sealed import FOR_GOOD, Content, Revocations, derive, new_token, seal, unseal
 from gateway.state.store import Store
 
@@ -31,6 +33,7 @@ _MAX_SIGN_INS = 50
 _MAX_TOKENS = 8  # of each kind
 _MAX_SPENT = 32
 _VERSION = 1
+_TOKEN = re.compile(r"[\w-]{22}\.[\w-]{43}", re.ASCII)
 
 
 @dataclass(slots=True)
@@ -79,11 +82,11 @@ class Tokens(NamedTuple):
 
 
 class SignIns:
-    def __init__(self, store: Store, audience: str, idle_seconds: float) -> None:
-        """A sign-in opens only under the `audience` that it was made for, so gateways may share a store."""
+    def __init__(self, store: Store, settings: Settings) -> None:
         self._store = store
-        self._kind = f"sign-in {audience}"
-        self._idle_seconds = idle_seconds
+        # A sign-in opens only at the gateway that it was made for, and goes only to the server that accepted it.
+        self._kind = f"sign-in {settings.base_url} {settings.environment.imap.host} {settings.sso_issuer}"
+        self._idle_seconds = settings.sign_in_days * 24 * 3600
         self._revocations = Revocations(store)
 
     async def begin(self, user: str, content: Content, client: str, returns_to: str, scopes: list[str]) -> str:
@@ -239,9 +242,13 @@ def _hash(token: str) -> str:
     return derive(token, "name")[:22]
 
 
+def is_token(text: str) -> bool:
+    """Whether it has the form of our codes and tokens."""
+    return _TOKEN.fullmatch(text) is not None
+
+
 def _id_in(token: str) -> str:
-    """The id of the sign-in that a token claims to be of, or '' if it has not the form of a token."""
-    return token[:22] if len(token) == 66 and token[22] == "." and token.isascii() and token.isprintable() else ""
+    return token.partition(".")[0] if is_token(token) else ""
 
 
 def _name(id: str) -> str:

@@ -35,16 +35,18 @@ class Offer:
     workspace: bool
     accounts: tuple[str, ...]
     other_senders: bool
+    scopes: frozenset[str]
     file_links: bool
 
     @classmethod
     def to(cls, principal: Principal) -> "Offer":
         return cls(
             principal.rights,
-            principal.settings.read_only,
+            principal.read_only,
             principal.workspace is not None,
             principal.accounts,
             principal.has_aliases or bool(principal.rights.from_allow.named),
+            principal.scopes,
             principal.settings.file_links,
         )
 
@@ -103,11 +105,13 @@ def abilities(call: Call) -> list[str]:
         return ["read"]
     rights = call.rights
     granted = {
+        "read": True,
+        "draft": True,
         "send": rights.allow_send and bool(rights.send_allow.patterns),
         "organize": rights.allow_organize,
         "delete": rights.allow_delete,
     }
-    return ["read", "draft", *(name for name, allowed in granted.items() if allowed)]
+    return [name for name, allowed in granted.items() if allowed and f"mail:{name}" in call.principal.scopes]
 
 
 def _compact(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:

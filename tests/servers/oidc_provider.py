@@ -46,7 +46,7 @@ class OidcProvider(Program):
         return httpx2.post(f"{self.issuer}/control", json=change, trust_env=False, verify=False).json()
 
     def dovecot_passdb(self, folder):
-        """Dovecot's `oauth2` passdb, which asks this provider about each token. Dovecot must be able to read `folder`."""
+        """Dovecot's `oauth2` passdb, which asks this provider about each token. Dovecot must reach `folder`."""
         settings = {
             "introspection_mode": "post",
             "introspection_url": f"{self.issuer}/token/introspection",

@@ -68,10 +68,17 @@ def test_a_client_finds_everything_from_the_401(server):
     assert refused.status == 401
     scheme, _, url = refused.headers["WWW-Authenticate"].partition(" resource_metadata=")
     resource = new_browser().get(url.strip('"')).json()
-    assert (scheme, resource["resource"], resource["authorization_servers"]) == ("Bearer", server.url, [base_of(server)])
+    assert (scheme, resource["resource"], resource["authorization_servers"]) == (
+        "Bearer",
+        server.url,
+        [base_of(server)],
+    )
     metadata = new_browser().get(f"{base_of(server)}/.well-known/oauth-authorization-server").json()
     assert metadata["issuer"] == base_of(server) and metadata["code_challenge_methods_supported"] == ["S256"]
-    assert metadata["client_id_metadata_document_supported"] and "none" in metadata["token_endpoint_auth_methods_supported"]
+    assert (
+        metadata["client_id_metadata_document_supported"]
+        and "none" in metadata["token_endpoint_auth_methods_supported"]
+    )
     assert metadata["authorization_response_iss_parameter_supported"]
 
 
@@ -179,7 +186,11 @@ def test_a_bad_registration_gets_its_error(server, app):
         response = app.browser.post(f"{base_of(server)}/register", content=body)
         assert error_of(response) == (400, "invalid_client_metadata")
     too_many = [f"{REDIRECT}/{n}" for n in range(100)]
-    for changes in ({"grant_types": ["implicit"]}, {"token_endpoint_auth_method": "private_key_jwt"}, {"redirect_uris": too_many}):
+    for changes in (
+        {"grant_types": ["implicit"]},
+        {"token_endpoint_auth_method": "private_key_jwt"},
+        {"redirect_uris": too_many},
+    ):
         assert error_of(app.register(**changes)) == (400, "invalid_client_metadata")
 
 

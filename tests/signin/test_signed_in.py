@@ -157,7 +157,7 @@ def test_replicas_share_sign_ins_and_the_store_reveals_nothing(start_gateway, re
     assert [bearer(replica, tokens).call("list_folders").code for replica in (one, two)] == [None, None]
 
     with Redis.from_url(redis.url) as store:
-        held = b"\n".join(key + (store.get(key) if store.type(key) == b"string" else b"") for key in store.keys())
+        held = b"\n".join(key + (store.get(key) if store.type(key) == b"string" else b"") for key in store.scan_iter())
     decoded = b"".join(base64.urlsafe_b64decode(run + b"==") for run in re.findall(rb"\"1\.([\w-]+)", held))
     assert decoded and user.address.encode() not in held + decoded
     for secret in (user.password, code[23:], tokens["access_token"][23:], tokens["refresh_token"][23:]):
@@ -220,7 +220,9 @@ def test_cookies_are_secure_behind_https(start_gateway):
     server = start_gateway(*PASSWORD, "--public-url", "Mail.Example.org/mcp/")
     page = new_browser().get(f"{base_of(server)}/account", headers={"Host": "mail.example.org"})
     assert re.fullmatch(r"__Host-browser=[\w-]{43}; HttpOnly; Path=/; SameSite=lax; Secure", page.headers["set-cookie"])
-    assert 'resource_metadata="https://mail.example.org/.' in server.client().request("ping").headers["WWW-Authenticate"]
+    assert (
+        'resource_metadata="https://mail.example.org/.' in server.client().request("ping").headers["WWW-Authenticate"]
+    )
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from joserfc.jwk import KeySet
 
 from gateway.accounts.oauth.client import token_from
 from gateway.accounts.oauth.token_file import Token
-from gateway.accounts.providers import GOOGLE_OAUTH, microsoft_oauth
+from gateway.accounts.providers import microsoft_oauth
 from gateway.errors import Code, GatewayError
 from gateway.secret import Secret
 from gateway.settings.model import Settings
@@ -48,7 +48,7 @@ class _Habits:
 def _habits(issuer: str) -> _Habits:
     if issuer == "google":
         offline = {"access_type": "offline", "prompt": "consent"}
-        return _Habits("Google", "https://accounts.google.com", tuple(GOOGLE_OAUTH.scope.split()), ("email",), offline)
+        return _Habits("Google", "https://accounts.google.com", ("https://mail.google.com/",), ("email",), offline)
     if issuer.startswith("microsoft:"):
         tenant = issuer.removeprefix("microsoft:")
         url, scopes = f"https://login.microsoftonline.com/{tenant}/v2.0", tuple(microsoft_oauth(tenant).scope.split())
@@ -119,7 +119,7 @@ class IdentityProvider:
 
     def _checked_claims(self, id_token: str, keys: Any, nonce: str) -> dict[str, Any]:
         token = jwt.decode(id_token, KeySet.import_key_set(keys), _ALGORITHMS)
-        expected = {"iss": {"essential": True, "value": self._metadata["issuer"]}}
+        expected: Any = {"iss": {"essential": True, "value": self._metadata["issuer"]}}
         ours = {"nonce": nonce, "client_id": self._settings.sso_client_id}
         CodeIDToken(token.claims, token.header, expected, ours).validate(leeway=_CLOCK_LEEWAY_SECONDS)
         return dict(token.claims)

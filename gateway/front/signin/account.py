@@ -85,7 +85,7 @@ class Account:
             return None
         user: str = visit["user"]
         revoked = visit["generation"] != await self._revocations.generation(user)
-        return None if revoked or self._services.rules.is_blocked(user) else user
+        return None if revoked or self._services.rules.blocking(user) else user
 
     async def _end(self, browser: Browser, id: str) -> Response:
         user = await self._visitor(browser)

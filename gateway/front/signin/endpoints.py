@@ -98,7 +98,9 @@ class Endpoints:
         code, verifier = required(form, "code"), required(form, "code_verifier")
         sign_in = await self._open(code, "code", client, verifier)
         asked = sign_in.content["request"]
-        if not (CODE_VERIFIER_PATTERN.fullmatch(verifier) and compare_s256_code_challenge(verifier, asked["challenge"])):
+        if not (
+            CODE_VERIFIER_PATTERN.fullmatch(verifier) and compare_s256_code_challenge(verifier, asked["challenge"])
+        ):
             raise InvalidGrantError("code_verifier does not match the code_challenge.")
         # OAuth 2.1 lets a client leave it out, since PKCE does its job.
         if optional(form, "redirect_uri") not in ("", asked["redirect_uri"]):

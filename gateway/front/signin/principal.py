@@ -105,7 +105,7 @@ async def signed_in(services: Services, sign_in: SignIn | None, address: str) ->
     """The principal of an opened sign-in. Raises AUTH_FAILED if there is none, or if its user is blocked."""
     if sign_in is None:
         raise GatewayError(Code.AUTH_FAILED, ENDED)
-    if services.rules.is_blocked(sign_in.user):
+    if services.rules.blocking(sign_in.user):
         await services.sign_ins.revoke(sign_in.user)
         raise GatewayError(Code.AUTH_FAILED, "The gateway's admin has blocked this login, which ended its sign-ins.")
     timezone = sign_in.content["timezone"]

@@ -71,7 +71,7 @@ async def by_provider(services: Services, browser: Browser, answer: Parameters, 
         person = await services.sso.redeem(answer.get("code", ""), answer.get("iss"), *secrets_of_trip)
     except GatewayError as error:
         raise _refused(error, f"{error.message} Start again.") from None
-    if any(map(services.rules.is_blocked, person.logins)):
+    if any(map(services.rules.blocking, person.logins)):
         raise Refused(_BLOCKED, 403)
     no_mailbox = f"You signed in at {services.sso.name}, but the mail server did not accept that account."
     advice = f"{no_mailbox} Use your work account, or ask your admin whether IMAP is on for it."
@@ -102,7 +102,7 @@ def _refused(error: GatewayError, if_rejected: str) -> Refused:
         return Refused("Your mail server does not let this mailbox log in this way. Ask your admin.", 403)
     if error.code in (Code.AUTH_FAILED, Code.INVALID_ARGUMENT):
         return Refused(if_rejected)
-    if error.code is Code.NOT_ALLOWED:
+    if error.cause is Cause.BLOCKED:
         return Refused(_BLOCKED, 403)
     if error.code in (Code.SERVER_BUSY, Code.RATE_LIMIT_EXCEEDED):
         return Refused(error.message, 429)

@@ -1,6 +1,6 @@
 """The rights that a person can give a client, and how the pages word them."""
 
-from gateway.accounts.principal import DELETE, DRAFT, ORGANIZE, READ, SEND
+from gateway.accounts.principal import DELETE, DRAFT, ORGANIZE, READ, RIGHT_OF_SCOPE, SEND
 from gateway.policy.rules import Rules
 from gateway.settings.model import Settings
 
@@ -11,7 +11,6 @@ WORDING = {
     ORGANIZE: ("Organize", "Move, flag and trash mail, and manage folders"),
     DELETE: ("Delete", "Erase mail for good"),
 }
-_RIGHTS = {SEND: "allow_send", ORGANIZE: "allow_organize", DELETE: "allow_delete"}
 
 
 def grantable_scopes(settings: Settings, rules: Rules) -> list[str]:
@@ -22,4 +21,4 @@ def grantable_scopes(settings: Settings, rules: Rules) -> list[str]:
     def anyone_has(right: str) -> bool:
         return getattr(settings, right) or any(rule.grants.get(right) for rule in rules.all)
 
-    return [READ, DRAFT, *(scope for scope, right in _RIGHTS.items() if anyone_has(right))]
+    return [READ, DRAFT, *(scope for scope, right in RIGHT_OF_SCOPE.items() if anyone_has(right))]
