@@ -50,7 +50,7 @@ class Principal(ABC):
         """What `front.authentication.resume` needs to act as this caller later. It holds secrets, so seal it."""
 
     async def login_rejected(self, login: Login) -> None:  # noqa: B027
-        """Called when the IMAP server has turned `login` down. Only a sign-in has anything to do then."""
+        """Called when a mail server has turned `login` down. Only a sign-in has anything to do then."""
 
     @property
     def rights(self) -> Rights:

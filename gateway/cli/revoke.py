@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from gateway.cli.options import settings_options, typed_flags
-from gateway.cli.services import open_store, state_folder
+from gateway.cli.services import open_store
 from gateway.errors import ConfigError
 from gateway.monitoring.metrics import Metrics
 from gateway.settings.load import load_settings
@@ -26,8 +26,8 @@ def revoke(user: str, **options: Any) -> None:
     It must open the store that `serve` uses, so it takes the same flags and variables.
     """
     settings = load_settings(typed_flags(options))
-    where = "at --state-url" if settings.state_url else f"in {state_folder(settings)}"
-    if not settings.state_url and not (state_folder(settings) / "state.sqlite3").exists():
+    where = "at --state-url" if settings.state_url else f"in {settings.state_folder}"
+    if not settings.state_url and not (settings.state_folder / "state.sqlite3").exists():
         raise ConfigError(f"There is no store {where}. Run this with {_SAME_STORE}.")
     try:
         ended = asyncio.run(_revoke(settings, user))

@@ -142,7 +142,7 @@ async def _run(
                             )
                         )
                 except GatewayError as error:
-                    if error.code is Code.AUTH_FAILED and not services.sessions.has_worked(login):
+                    if error.code is Code.AUTH_FAILED:
                         await principal.login_rejected(login)
                     if not retries or error.cause not in _WORTH_A_RETRY:
                         raise

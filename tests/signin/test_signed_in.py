@@ -111,7 +111,8 @@ def test_guessing_on_the_page_meets_the_login_guard(app, user):
 def test_a_changed_password_ends_the_sign_in(server, app, user):
     tokens = app.sign_in(user)
     user.server.add_user(user.address, "a new password", user.token)
-    refused = bearer(server, tokens).call("list_folders")
+    client = bearer(server, tokens)  # Dovecot may take a second to see the change
+    refused = wait_until(lambda: (result := client.call("list_folders")).status != 200 and [result])[0]
     assert refused.status == 401 and "resource_metadata" in refused.headers["WWW-Authenticate"]
     assert error_of(app.refresh(tokens)) == (400, "invalid_grant")
     assert bearer(server, app.sign_in(user, password="a new password")).call("list_folders").code is None

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx2
 import pytest
 
+from tests.servers.ports import free_port
 from tests.signin.support import App, answer_of, base_of, bearer, error_of, new_browser, submit, text_of
 from tests.support.gateway import ALLOW_ALL, run_command
 
@@ -123,11 +124,15 @@ def test_revoking_at_the_provider_ends_the_sign_in(sso, provider, employee):
     assert bearer(sso, tokens).request("tools/list").status == 401
 
 
-def test_doctor_checks_the_issuer_and_says_what_to_register(gateway_env, sso_env, provider):
-    env = gateway_env | sso_env | {"MAIL_PUBLIC_URL": "http://127.0.0.1:1"}
+def test_doctor_checks_the_issuer_and_says_what_to_register(gateway_env, sso_env, provider, sso):
+    env = gateway_env | sso_env | {"MAIL_PUBLIC_URL": base_of(sso), "MAIL_BIND": f"127.0.0.1:{free_port()}"}
     report = " ".join(run_command("doctor", env=env).stdout.split())
-    assert "http://127.0.0.1:1/sso/callback" in report and "openid email profile offline_access mail" in report
-    assert "http://127.0.0.1:1/mcp" in report and sso_env["MAIL_SSO_CLIENT_SECRET"] not in report
+    assert f"{base_of(sso)}/sso/callback" in report and "openid email profile offline_access mail" in report
+    assert (
+        f"paste {sso.url}" in report
+        and "answers with the sign-in" in report
+        and sso_env["MAIL_SSO_CLIENT_SECRET"] not in report
+    )
     for wrong in ({"MAIL_SSO_ISSUER": f"{provider.issuer}/other"}, {"MAIL_SSO_CLIENT_SECRET": "wrong"}):
         done = run_command("doctor", env=env | wrong)
         assert done.returncode == 1 and "--sso-" in done.stdout, done.stdout

@@ -117,6 +117,16 @@ class IdentityProvider:
         async with self._client() as client:
             return token_from(await client.refresh_token(metadata["token_endpoint"], refresh_token.value))
 
+    async def check_client(self) -> None:
+        """Raises if the provider refuses the gateway's id or secret. It is asked to refresh a made-up token."""
+        metadata = await self._discover()
+        async with self._client() as client:
+            try:
+                await client.refresh_token(metadata["token_endpoint"], "none")
+            except AuthlibBaseError as error:
+                if error.error in _OUR_MISTAKES:
+                    raise
+
     def _checked_claims(self, id_token: str, keys: Any, nonce: str) -> dict[str, Any]:
         token = jwt.decode(id_token, KeySet.import_key_set(keys), _ALGORITHMS)
         expected: Any = {"iss": {"essential": True, "value": self._metadata["issuer"]}}

@@ -10,16 +10,26 @@ from gateway.settings.model import Settings, variable_name
 
 _NAME = "mail"
 _ONLY_FOR_HTTP = (
-    *map(variable_name, ("stdio", "bind", "public_host", "trusted_proxy", "host_allow", "workers")),
+    *map(variable_name, ("stdio", "bind", "public_url", "public_host", "trusted_proxy", "host_allow", "workers")),
     "MCP_AUTH_TOKEN",
     "MAIL_GATE_TOKEN",
 )
 
 
 def client_setup(settings: Settings, given: Given) -> ClientSetup:
+    if settings.sign_in:
+        return _with_sign_in(f"{settings.base_url}/mcp")
     if settings.has_configured_login and (settings.stdio or not settings.environment.auth_token):
         return _over_stdio(given)
     return _over_http(settings)
+
+
+def _with_sign_in(url: str) -> ClientSetup:
+    return ClientSetup(
+        f"Start `mail-gateway serve` with these settings. In Claude or ChatGPT, add a connector with the URL {url}",
+        [["claude", "mcp", "add", "--transport", "http", _NAME, url]],
+        {"mcpServers": {_NAME: {"type": "http", "url": url}}},
+    )
 
 
 def _over_stdio(given: Given) -> ClientSetup:
@@ -48,6 +58,7 @@ def _over_http(settings: Settings) -> ClientSetup:
         if environment.gate_token:
             headers["Authorization"] = "Bearer ${MAIL_GATE_TOKEN}"
     url = f"https://{settings.public_host[0]}/mcp" if settings.public_host else f"http://{settings.bind.dialled}/mcp"
+    url = f"{settings.public_url}/mcp" if settings.public_url else url
     options = [["--header", f"{name}: {value}"] for name, value in headers.items()]
     return ClientSetup(
         "Start `mail-gateway serve` with these settings first.",

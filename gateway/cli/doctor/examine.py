@@ -12,6 +12,7 @@ from gateway.cli.doctor.gateway_checks import foreign_hints, gateway_checks
 from gateway.cli.doctor.policy_checks import policy_checks, sent_copy_check
 from gateway.cli.doctor.report import Check, Report, failed
 from gateway.cli.doctor.servers import ServerChecks, shown
+from gateway.cli.doctor.sign_in_checks import sign_in_checks
 from gateway.cli.services import build_services
 from gateway.errors import ConfigError, GatewayError
 from gateway.front.services import Services
@@ -33,6 +34,8 @@ async def examine(flags: Mapping[str, Any], user: str | None) -> Report:
         user = user or next((account.user for account in services.accounts), None)
         title = f"Rights of {user}" if user and services.settings.policy else "Rights"
         sections = {"Gateway": own, title: policy_checks(services, user), **servers}
+        if services.settings.sign_in:
+            sections["Sign-in"] = await sign_in_checks(services)
         return Report(sections, client_setup(services.settings, given))
     finally:
         await services.close()

@@ -67,9 +67,9 @@ def _stdio(settings: Settings) -> Check:
 
 def _http(settings: Settings) -> list[Check]:
     checks = [_can_listen("listen", settings.bind, "--bind")]
-    if not is_loopback(settings.bind.host) and not settings.public_host:
+    if not is_loopback(settings.bind.host) and not settings.public_names:
         detail = "Other machines can connect, but over plain HTTP, and only loopback names are accepted."
-        checks.append(Check("public host", "warn", detail, "Put a TLS proxy in front, and name it in --public-host."))
+        checks.append(Check("public host", "warn", detail, "Put a TLS proxy in front, and name it in --public-url."))
     if settings.has_configured_login and not settings.environment.auth_token:
         detail = "MCP_AUTH_TOKEN is not set, so HTTP starts only on a terminal, with a new token each time."
         checks.append(Check("access", "warn", detail, "Use --stdio as below, or set it: `openssl rand -hex 24`."))

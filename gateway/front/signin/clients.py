@@ -27,7 +27,7 @@ from gateway.settings.endpoint import Endpoint, in_url, is_loopback
 from gateway.state.store import Store
 from gateway.state.table import Table
 
-DEFAULT_ALLOW = (
+_DEFAULT_ALLOW = (
     *("loopback", "claude.ai", "claude.com", "chatgpt.com"),
     *("vscode.dev", "insiders.vscode.dev", "www.cursor.com", "cursor:"),
 )
@@ -64,9 +64,7 @@ class _Declared(BaseModel):
 
 class Clients:
     def __init__(self, client_allow: tuple[str, ...], store: Store, network: Network) -> None:
-        self.allowed = tuple(rule for rule in client_allow if rule != "none")
-        if "none" not in client_allow:
-            self.allowed = (*DEFAULT_ALLOW, *self.allowed)
+        self._allowed = allow_rules(client_allow)
         self._digest = store.digest
         self._network = network
         self._documents: Table[Client] = Table(size=256)
@@ -78,11 +76,11 @@ class Clients:
         if parts is None:
             return False
         if parts.scheme not in ("http", "https"):
-            return f"{parts.scheme}:" in self.allowed
+            return f"{parts.scheme}:" in self._allowed
         if is_loopback(parts.hostname or ""):
-            return "loopback" in self.allowed
+            return "loopback" in self._allowed
         host = parts.netloc.lower().removesuffix(":443")
-        return parts.scheme == "https" and host != "loopback" and not host.endswith(":") and host in self.allowed
+        return parts.scheme == "https" and host != "loopback" and not host.endswith(":") and host in self._allowed
 
     def register(self, body: bytes) -> OAuthClientInformationFull:
         """Dynamic registration (RFC 7591). Redirect URIs that are not allowed are left out, as some send several."""
@@ -173,6 +171,11 @@ class Clients:
                 except httpx2.ConnectError:
                     continue
         raise ConnectionError
+
+
+def allow_rules(client_allow: tuple[str, ...]) -> list[str]:
+    """The entries of `--client-allow`, after the default ones unless it says `none`."""
+    return [rule for rule in (*(() if "none" in client_allow else _DEFAULT_ALLOW), *client_allow) if rule != "none"]
 
 
 def destination(redirect_uri: str) -> str:

@@ -15,7 +15,7 @@ from gateway.accounts.header_login import PASSWORD, TOKEN, USER, header_login
 from gateway.accounts.login import Login, Proof, address_of
 from gateway.accounts.oauth.token_file import Token
 from gateway.accounts.principal import Principal
-from gateway.errors import Code, GatewayError
+from gateway.errors import Cause, Code, GatewayError
 from gateway.front.services import Services
 from gateway.secret import Secret
 from gateway.state.sealed import Content
@@ -85,7 +85,13 @@ class SignedInPrincipal(Applicant):
         return {"proof": self.proof, "key": self.sign_in.key, "scopes": sorted(self.scopes)}
 
     async def login_rejected(self, login: Login) -> None:
-        """End the sign-in, so that the client asks the person again. A provider's token is first replaced, once."""
+        """End the sign-in, so that the client asks the person again. A provider's token is first replaced, once.
+
+        If only SMTP rejected it, signing in again would not help, so this raises a tool error in place of the 401.
+        """
+        if self.services.sessions.has_worked(login):
+            message = "The SMTP server rejected a login that IMAP accepts, so nothing was sent. Ask the mail admin."
+            raise GatewayError(Code.SEND_FAILED, message, cause=Cause.REFUSED, step="smtp login")
         sign_ins, content, now = self.services.sign_ins, self.content, time.time()
         rejected = self.services.store.digest(login.credentials.secret.value)
         earlier, when = content.get("rejected", (rejected, now))
