@@ -3,8 +3,8 @@
 Rules:
 - It is a new interpreter with an empty environment, and is never sent a secret or any mail. Of each worker it gets
   only a socket, which it passes on unread.
-- It stays small until its first request, and then imports what bodies need. Once told to, it imports the
-  readers of files, between requests: a worker imports for itself what it still lacks.
+- It stays small until its first request, and then imports what bodies need. The rest of `content` follows between
+  requests: a worker imports for itself what it still lacks.
 - It ends, with all its workers, when the server closes its socket.
 """
 
@@ -27,7 +27,7 @@ from pathlib import Path
 
 from gateway import content
 from gateway.workers.sandbox import Sandbox
-from gateway.workers.wire import FORK, LOAD_READERS, REQUEST, Event, Setup
+from gateway.workers.wire import FORK, REQUEST, Event, Setup
 from gateway.workers.worker import limit_memory, own_memory, peak_memory, work
 
 _FOR_BODIES = ("gateway.workers.jobs", "gateway.content.charset", "gateway.content.html.convert")
@@ -50,7 +50,6 @@ class _ForkServer:
         self._control = control
         self._setup = setup
         self._sandbox = Sandbox([Path(path) for path in setup.private])
-        self._loading: Iterator[bool] | None = _preload(["gateway.content.compose.composer"])
         self._pids: dict[int, int] = {}
         self._workers: dict[int, tuple[int, mmap.mmap]] = {}  # by pid: its number, and its count of steps
         self._say(self._sandbox.gaps)
@@ -62,15 +61,17 @@ class _ForkServer:
         signal.signal(signal.SIGCHLD, lambda *_: None)
         select.select([self._control], [], [])
         list(_preload(_FOR_BODIES))
+        loading = _preload(found.name for found in pkgutil.walk_packages(content.__path__, "gateway.content."))
+        loaded = False
         while True:
-            ready, _, _ = select.select([self._control, child_ended], [], [], 0 if self._loading else None)
+            ready, _, _ = select.select([self._control, child_ended], [], [], None if loaded else 0)
             if child_ended in ready:
                 child_ended.recv(4096)
                 self._reap()
             if self._control in ready:
                 self._obey()
-            if not ready and self._loading and not next(self._loading, False):
-                self._loading = None
+            if not ready:
+                loaded = not next(loading, False)
 
     def _obey(self) -> None:
         request, channels, _, _ = socket.recv_fds(self._control, REQUEST.size, 1)
@@ -79,10 +80,6 @@ class _ForkServer:
         number, command = REQUEST.unpack(request)
         if command == FORK:
             self._fork(number, *channels)
-        elif command == LOAD_READERS:
-            self._loading = _preload(
-                found.name for found in pkgutil.walk_packages(content.__path__, "gateway.content.")
-            )
         elif number in self._pids:
             os.kill(self._pids[number], command)
 

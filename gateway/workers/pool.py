@@ -132,7 +132,7 @@ class Workers:
             while queue and not turn.evicted and not self._closed:
                 try:
                     idle = self._take_idle(owner) if stateless else None
-                    worker = idle or await self._fork_server().fork(reads_files=not stateless)
+                    worker = idle or await self._fork_server().fork()
                 except OSError as error:
                     queue.popleft().outcome = self._fault("start", exception=type(error).__name__)
                     continue

@@ -43,7 +43,6 @@ class ForkServer:
         self._control.setblocking(False)
         self._loop.add_reader(self._control.fileno(), self._receive)
         self._received = b""
-        self._has_readers = False
         self._unsent: deque[tuple[bytes, socket.socket | None]] = deque()
         self._numbers = itertools.count()
         self._workers: dict[int, Worker] = {}
@@ -51,7 +50,7 @@ class ForkServer:
         self.gaps: asyncio.Future[list[str] | None] = self._loop.create_future()
         """What its sandbox leaves open, or None if it did not start."""
 
-    async def fork(self, *, reads_files: bool) -> "Worker":
+    async def fork(self) -> "Worker":
         ours, theirs = socket.socketpair()
         try:
             reader, writer = await asyncio.open_unix_connection(sock=ours, limit=_CHUNK)
@@ -64,9 +63,6 @@ class ForkServer:
         number = next(self._numbers)
         worker = self._workers[number] = Worker(self, number, reader, writer)
         self.request(number, wire.FORK, theirs)
-        if reads_files and not self._has_readers:
-            self._has_readers = True
-            self.request(number, wire.LOAD_READERS)
         return worker
 
     def request(self, number: int, command: int, channel: socket.socket | None = None) -> None:

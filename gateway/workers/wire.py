@@ -22,9 +22,9 @@ from gateway.content.limits import TooLarge
 
 T = TypeVar("T")
 
-REQUEST = struct.Struct("!Qi")
-"""To the fork server: a worker's number, and a signal to send it or one of the two commands below."""
-FORK, LOAD_READERS = 0, -1  # the first comes with the new worker's socket
+REQUEST = struct.Struct("!QI")
+"""To the fork server: a worker's number, and a signal to send it or FORK, which comes with a new worker's socket."""
+FORK = 0
 COUNT_BYTES = 2
 """Jobs are sent in batches, each of which starts with how many it holds. A job is its `Limits`, then its call."""
 

@@ -107,6 +107,14 @@ def test_html_that_multiplies_itself(client, user):
     assert "too large" in result.data["messages"][0]["warnings"][0] and result.texts[1] == "Fine"
 
 
+def test_a_bad_mail_costs_only_its_own_preview_and_the_result_says_so(client, user):
+    html = "<p>" + "".join(f"<b a={number}>\n" for number in range(1500)) + "<p>x\n" * 6000
+    for number in range(10):
+        user.append(message(body=None, html=html if number == 4 else f"<p>Good mail {number}"))
+    result = client.call("search", preview=150)
+    assert result.text.count("Good mail") == 9 and "preview" in str(result.data["skipped"])
+
+
 def test_large_input_is_decoded_off_the_event_loop():
     async def threads():
         return [await paced(size, threading.get_ident) for size in (1000, 100_000)]
