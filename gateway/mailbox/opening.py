@@ -71,9 +71,11 @@ def visit(session: Session, folder: Listed, job: Callable[[Session], Pending[T]]
     return Pending(read)
 
 
-def revisit(session: Session, folder: Opened, job: Callable[[Session], Pending[T]]) -> Pending[T]:
-    """Run `job` in a folder that this call opened before, opening it again if another came between."""
-    selecting = select(session, folder.wire) if session.selected != folder.wire else None
+def revisit(
+    session: Session, folder: Opened, job: Callable[[Session], Pending[T]], *, reopen: bool = False
+) -> Pending[T]:
+    """Run `job` in a folder that this call opened before, opening it again if told to or if another came between."""
+    selecting = select(session, folder.wire) if reopen or session.selected != folder.wire else None
     answer = job(session)
 
     async def read() -> T:
@@ -84,8 +86,10 @@ def revisit(session: Session, folder: Opened, job: Callable[[Session], Pending[T
     return Pending(read)
 
 
-def fetch_in(session: Session, folder: Opened, uids: Collection[int], *items: str) -> Pending[dict[int, Row]]:
-    return revisit(session, folder, lambda _: fetch(session, uids, *items))
+def fetch_in(
+    session: Session, folder: Opened, uids: Collection[int], *items: str, reopen: bool = False
+) -> Pending[dict[int, Row]]:
+    return revisit(session, folder, lambda _: fetch(session, uids, *items), reopen=reopen)
 
 
 def refusal_notes(session: Session) -> list[str]:

@@ -21,11 +21,11 @@ from gateway.mailbox.mailbox import Mailbox
 from gateway.mailbox.opening import Opened, open_with
 from gateway.mailbox.search import scope
 from gateway.mailbox.search.criteria import Keys, Narrowing, Translator, arguments, fitting
+from gateway.mailbox.search.local_filter import MOST_BODIES
 from gateway.mailbox.search.query import EVERYWHERE, Among, Query, evaluate
 from gateway.mailbox.search_each import search_each
 
 FEW_MESSAGES = 100
-_TOO_MANY_TO_READ = 3000
 _SHARE_FOR_A_SECOND_TRY = 0.6  # of the call's time must be left
 
 
@@ -110,7 +110,7 @@ async def candidates(mailbox: Mailbox, query: Query, narrowing: Narrowing, askin
             return replace(found, narrowing=Narrowing.NONE)
         return await ask(mailbox, query, Narrowing.NONE, asking)
     has_phrase = any(" " in phrase.folded for phrase in query.wanted_phrases)
-    if narrowing is Narrowing.WORDS and has_phrase and found.count > _TOO_MANY_TO_READ:
+    if narrowing is Narrowing.WORDS and has_phrase and found.count > MOST_BODIES:
         as_typed = await ask(mailbox, query, Narrowing.PHRASES, asking)
         if 0 < as_typed.count < found.count:
             as_typed.searched.skipped.append(

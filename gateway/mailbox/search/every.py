@@ -1,10 +1,13 @@
 """Every match of a query, in no order: for counting, and for acting on them all."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from gateway.content.pacing import pace
+from gateway.imap.fetch import Row
+from gateway.imap.session import Pending, Session
 from gateway.mailbox.mailbox import Mailbox
 from gateway.mailbox.opening import fetch_in
 from gateway.mailbox.search import scope
@@ -15,8 +18,9 @@ from gateway.mailbox.search.local_filter import LocalFilter
 from gateway.mailbox.search.matching import row_items
 from gateway.mailbox.search.query import Query
 
-_ROWS_AT_ONCE, _STRUCTURES_AT_ONCE = 5000, 1000
-_BYTES_PER_ROW = 4000  # that must be left of the download budget
+_ROWS_AT_ONCE = 1000
+_BATCHES_AHEAD = 3
+_BYTES_PER_ROW = 10_000  # of the download budget, so that the rows on their way cannot use it up
 
 
 @dataclass(slots=True)
@@ -51,49 +55,56 @@ async def _tally(
     found = await candidates(mailbox, query, narrowing, Asking(uidvalidity))
     copies = Copies() if len(found.folders) > 1 else None
     downloads = query.needs_body or query.needs_structure
-    items = (
-        row_items(session, query, (*headers, *(IDENTITY_HEADERS if copies else ["Date"]))) + (STRUCTURE,) * downloads
-    )
-    at_once = min(_STRUCTURES_AT_ONCE if downloads else _ROWS_AT_ONCE, mailbox.download_limit // _BYTES_PER_ROW + 1)
-    await mailbox.memory.add(ROW_BYTES * min(found.count, at_once))
+    items = row_items(session, query, (*headers, *(IDENTITY_HEADERS if copies else ["Date"])))
+    at_once = min(_ROWS_AT_ONCE, mailbox.download_limit // _BYTES_PER_ROW + 1)
+    ahead = 0 if downloads else _BATCHES_AHEAD
+    await mailbox.memory.add(ROW_BYTES * min(found.count, at_once * (1 + ahead)))
     local = LocalFilter(mailbox, session, query, patient=True)
     count, skipped = 0, []
-    for batch in _batches(found, at_once):
-        hits: list[Hit] = []
-        if not local.spent:
-            answers = [(one, fetch_in(session, one.folder, uids, *items)) for one, uids in batch]
-            for one, answer in answers:
-                hits += (Hit(one.folder, row, one.rank) for row in reversed((await answer).values()))
-            while hits:
-                examined, passed = await local.sift(hits)
-                del hits[:examined]
-                for hit in passed:
-                    if not copies or copies.is_first(hit):
-                        count += 1
-                        take(hit)
-                    await pace()
-                if local.spent:
-                    break
-            if not hits:
-                continue
-        skipped.append(
-            f"The gateway looked through {local.examined} of {found.count} messages before its budget ran out. "
-            "Narrow with dates or other filters."
-        )
-        break
+    async for hits in _fetched(session, _batches(found, at_once), items + (STRUCTURE,) * downloads, ahead):
+        while hits and not local.spent:
+            examined, passed = await local.sift(hits)
+            del hits[:examined]
+            for hit in passed:
+                if not copies or copies.is_first(hit):
+                    count += 1
+                    take(hit)
+                await pace()
+        if hits:
+            skipped.append(f"{local.ran_out(found.count)} Narrow with dates or other filters.")
+            break
     return Tally(found.searched, found.narrowing, count, skipped + local.skipped + found.searched.skipped)
 
 
-def _batches(found: Candidates, size: int) -> Iterator[list[tuple[InOneFolder, list[int]]]]:
-    """The candidates in batches of `size`, each a round trip: the first folders and those filed last come first."""
+_Batch = list[tuple[InOneFolder, list[int]]]
+
+
+def _batches(found: Candidates, size: int) -> Iterator[_Batch]:
+    """The candidates in batches of `size`. The folders of the highest rank, and the mail filed last, come first."""
     batch, room = [], size
     for one in sorted(found.folders, key=lambda one: -one.rank):
-        left = one.uids
-        while left:
-            taken, left = left[-room:], left[:-room]
+        end = len(one.uids)
+        while end:
+            taken = one.uids[max(0, end - room) : end]
             batch.append((one, taken))
-            if not (room := room - len(taken)):
+            end, room = end - len(taken), room - len(taken)
+            if not room:
                 yield batch
                 batch, room = [], size
     if batch:
         yield batch
+
+
+async def _fetched(
+    session: Session, batches: Iterator[_Batch], items: Sequence[str], ahead: int
+) -> AsyncIterator[list[Hit]]:
+    """The hits of each batch. While one is worked through, `ahead` more are on their way."""
+    sent: deque[list[tuple[InOneFolder, Pending[dict[int, Row]]]]] = deque()
+    while True:
+        while len(sent) <= ahead and (batch := next(batches, None)):
+            # Opening the folder again keeps one command's rows from being read for the others too.
+            sent.append([(one, fetch_in(session, one.folder, uids, *items, reopen=bool(sent))) for one, uids in batch])
+        if not sent:
+            return
+        answers = [(one, await answer) for one, answer in sent.popleft()]
+        yield [Hit(one.folder, row, one.rank) for one, rows in answers for row in reversed(rows.values())]

@@ -121,10 +121,7 @@ class _Walk:
         skipped = list(order.skipped)
         if len(kept) < limit and not finished:
             reason = "The server found or accepted nothing for this text. " if second_try else ""
-            skipped.append(
-                f"{reason}The gateway looked through {local.examined} of {found.count} messages before its budget ran "
-                "out. Go on with next_cursor, or narrow with other filters."
-            )
+            skipped.append(f"{reason}{local.ran_out(found.count)} Go on with next_cursor, or narrow the search.")
         total = len(kept) if finished else await self._count(local, waiting) if self._counts else None
         if len(kept) > limit:
             end = kept[limit - 1].place

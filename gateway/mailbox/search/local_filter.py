@@ -64,9 +64,15 @@ class LocalFilter:
             notes.insert(0, f"The body of {len(self._unjudged)} message(s) could not be checked in full: {named}.")
         return notes
 
+    def ran_out(self, candidates: int) -> str:
+        return f"The gateway looked through {self.examined} of {candidates} messages before its budget ran out."
+
     async def sift(self, hits: Sequence[Hit]) -> tuple[int, list[Hit]]:
         """Check the first hits, as many as one download is good for. Returns that count, and those that match."""
         query = self._query
+        if query.is_plain:
+            self.examined += len(hits)
+            return len(hits), list(hits)
         verdicts = {hit: await self._at_a_glance(hit) for hit in hits}
         needs_more = query.needs_body or self._files is not None
         open_cases = [hit for hit in hits if verdicts[hit] is None or (verdicts[hit] and needs_more)]
@@ -87,8 +93,6 @@ class LocalFilter:
         return count, passed
 
     async def _at_a_glance(self, hit: Hit) -> bool | None:
-        if not self._query.conditions:
-            return True
         return await paced(hit.row.length, Evidence(hit).satisfies, self._query.condition)
 
     def _batch_length(self, hits: Sequence[Hit], verdicts: dict[Hit, bool | None]) -> int:
