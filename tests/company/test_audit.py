@@ -244,3 +244,11 @@ def test_with_the_audit_disk_full_nothing_is_sent_and_no_line_is_torn(start_gate
 
     resource.prlimit(full.server.process.pid, resource.RLIMIT_FSIZE, before)
     assert "duplicate" not in send(client, "Unrecorded").data and len(user.deliveries) == 1
+
+
+@pytest.mark.parametrize(("stall", "step"), [(b"AUTHENTICATE|LOGIN", "imap login"), (b"LIST", "imap list")])
+def test_a_timeout_names_what_it_waited_for(gateway, user, relay, imap, stall, step):
+    server, wire = gateway(*ALLOW_ALL, "--call-timeout", "3"), relay(imap)
+    wire.stall(stall)
+    assert server.client(user.via(imap=wire)).call("list_folders").code == "TIMEOUT"
+    wait_until(lambda: f'"cause": "deadline", "step": "{step}"' in server.log)

@@ -233,6 +233,16 @@ def test_stdio_processes_share_the_default_folder_which_tests_no_password(stdio,
         assert database.execute("SELECT count(*) FROM entries WHERE section = 'proven'").fetchone() == (4,)
 
 
+def test_a_locked_database_stops_neither_start_up_nor_reading(stdio, user, tmp_path):
+    with contextlib.closing(sqlite3.connect(tmp_path / "state.sqlite3")) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        client = stdio(*ALLOW_ALL, "--state-dir", tmp_path, env=user.env)
+        assert client.tools() and "state store" not in client.log
+        assert client.call("search").code is None
+        assert "locked" in client.call("send", **NOTE).text
+    assert when_back(client, NOTE) == "sent"
+
+
 def test_without_a_folder_to_write_reading_goes_on_and_send_says_what_to_fix(
     start_gateway, gateway_env, user, tmp_path
 ):
