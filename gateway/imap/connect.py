@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+from collections.abc import Callable
 
 from gateway import __version__
 from gateway.accounts.login import Credentials
@@ -10,6 +11,7 @@ from gateway.errors import Cause
 from gateway.imap.habits import Habit
 from gateway.imap.protocol import Connection, Exchange
 from gateway.imap.reply import Reply
+from gateway.imap.responses import Response
 from gateway.imap.session import Pending, Session
 from gateway.net.failures import cause_of, connection_failure
 from gateway.net.network import Network
@@ -18,12 +20,12 @@ from gateway.settings.endpoint import Endpoint
 _TLS_SHUTDOWN_SECONDS = 2
 
 
-async def connect(network: Network, endpoint: Endpoint, habits: set[Habit] | None = None) -> Session:
-    """A connection that is secured and knows its capabilities, but is not logged in. It adds to `habits`."""
+async def connect(network: Network, endpoint: Endpoint) -> Session:
+    """A connection that is secured and knows its capabilities, but is not logged in."""
     loop = asyncio.get_running_loop()
     deadline = loop.time() + network.connect_timeout
     sock = await network.dial(endpoint)
-    session = Session(Connection(endpoint, set() if habits is None else habits))
+    session = Session(Connection(endpoint))
     try:
         async with asyncio.timeout_at(deadline):
             if endpoint.security == "tls":
@@ -50,17 +52,48 @@ async def connect(network: Network, endpoint: Endpoint, habits: set[Habit] | Non
     return session
 
 
-async def log_in(session: Session, credentials: Credentials) -> None:
-    """One attempt with one mechanism, so that a wrong password is one failure on the server."""
-    endpoint = session.connection.endpoint
+async def log_in(session: Session, credentials: Credentials, go_ahead: Callable[[], None] | None = None) -> None:
+    """One attempt with one mechanism, so that a wrong password is one failure on the server.
+
+    `go_ahead` is called before the verdict if reads may be written behind the login, which saves them a round trip.
+    That takes a password that worked last time, and a server that has run such a command before. A token will not do:
+    it is refused with a challenge, whose answer the next command would be taken for.
+    """
+    facts, habits = session.facts, session.habits
     answer = _authenticate(session, credentials)
     session.capabilities.clear()  # they change with the login, and its reply usually names the new ones
+    known = frozenset() if credentials.oauth else facts.capabilities
+    if ahead := bool(go_ahead and known and Habit.RUNS_COMMANDS_BEHIND_LOGIN in habits):
+        assert go_ahead
+        session.capabilities.update(known)
+        _introduce(session)
+        go_ahead()
+    elif "NAMESPACE" in known and Habit.TRIED_BEHIND_LOGIN not in habits:
+        _try_behind_login(session)
     reply = await answer
     if not reply.ok:
-        raise reply.noted_in(login_refusal(endpoint, credentials, reply.text))
-    await _learn_capabilities(session)
+        facts.capabilities = frozenset()
+        raise reply.noted_in(login_refusal(session.connection.endpoint, credentials, reply.text))
+    if not ahead:
+        await _learn_capabilities(session)
+        _introduce(session)
+    facts.capabilities = frozenset(session.capabilities)
+
+
+def _introduce(session: Session) -> None:
     if "ID" in session.capabilities:  # NetEase and Coremail open no folder without it
         session.precede("ID", [b"name", b"mail-gateway", b"version", __version__.encode()])
+
+
+def _try_behind_login(session: Session) -> None:
+    """Send a command that needs a login and that nobody waits for. Stalwart refuses it, and Courier never sees it."""
+
+    def note(status: Response) -> None:
+        if status.kind == "OK":
+            session.habits.add(Habit.RUNS_COMMANDS_BEHIND_LOGIN)
+
+    session.habits.add(Habit.TRIED_BEHIND_LOGIN)
+    session.connection.submit(Exchange("NAMESPACE", (), on_status=note), [b"NAMESPACE\r\n"])
 
 
 def _authenticate(session: Session, credentials: Credentials) -> Pending[Reply]:

@@ -11,10 +11,13 @@ class Habit(StrEnum):
     ESEARCH_WITHOUT_UIDS = "answers SEARCH RETURN (ALL) with a count, but no UIDs"
     STOPS_FETCHING = "ends a FETCH early"
     OMITS_PARTS = "describes a multipart message without its parts"
+    TRIED_BEHIND_LOGIN = "has been sent a command together with the login"
     RUNS_COMMANDS_BEHIND_LOGIN = "runs commands that are written together with the login"
 
 
 @dataclass(slots=True)
 class LoginFacts:
+    capabilities: frozenset[str] = frozenset()
+    """As they were after the last login with this secret. Empty if there has been none, or it failed."""
     files_sent_copy: bool | None = None
     """Whether Sent had a message as soon as it was sent. None before the first."""

@@ -12,7 +12,7 @@ fail nothing when the connection goes. Its connection state, tags and command ta
 
 import asyncio
 from collections import OrderedDict, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from aioimaplib.aioimaplib import SELECTED, Commands, IMAP4ClientProtocol
@@ -44,6 +44,7 @@ class Exchange:
     warnings: list[Response] = field(default_factory=list)
     done: asyncio.Event = field(default_factory=asyncio.Event)
     status: Response | None = None
+    on_status: Callable[[Response], None] | None = None
     news: asyncio.Event | None = None  # set when data comes, for a command that runs until it is told to end
 
 
@@ -51,10 +52,10 @@ class Connection(IMAP4ClientProtocol):  # type: ignore[misc]
     transport: asyncio.Transport
     capabilities: set[str]
 
-    def __init__(self, endpoint: Endpoint, habits: set[Habit]) -> None:
+    def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(asyncio.get_running_loop())
         self.endpoint = endpoint
-        self.habits = habits
+        self.habits: set[Habit] = set()
         self.framer = Framer(_BUDGET_BEFORE_LOGIN)
         self.greeting = Exchange("", ())
         self.failure: GatewayError | None = None
@@ -223,6 +224,8 @@ class Connection(IMAP4ClientProtocol):  # type: ignore[misc]
         self._sinks.clear()
         exchange.status = status
         exchange.done.set()
+        if exchange.on_status:
+            exchange.on_status(status)
         if exchange.name == "STARTTLS" and status.kind == "OK" and not self.drained:
             raise NotImap  # plain text that would later be read as if it had come through TLS
         if tag == self._awaiting_go_ahead:  # refused before its literal was sent

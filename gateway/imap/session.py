@@ -7,6 +7,7 @@ A reply may show that a read must be sent again, when later commands have alread
 be sent `back_in` the folder of an earlier one: that folder is opened for it, and the current one again afterwards.
 """
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
@@ -60,6 +61,8 @@ class Session:
         self.refused: defaultdict[bytes, set[int]] = defaultdict(set)
         """By folder, the UIDs that the server would not fetch in this call, though they may be there."""
         self.facts = LoginFacts()
+        self.login: asyncio.Task[Session] | None = None
+        """A login that reads were written behind. No reply is handed out before it has succeeded."""
         self.message_limit = 0
         """How many messages one command may name, if the server has complained of more."""
         self._preceding: tuple[str, tuple[Argument, ...]] | None = None
@@ -148,6 +151,8 @@ class Session:
 
     def reply_to(self, exchange: Exchange, arguments: Argument = ()) -> Pending[Reply]:
         async def read() -> Reply:
+            if self.login and exchange.name not in ("LOGIN", "AUTHENTICATE"):
+                await asyncio.shield(self.login)
             with during(step_name(exchange.name)):
                 await exchange.done.wait()
                 if exchange.status is None:

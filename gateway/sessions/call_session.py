@@ -59,8 +59,12 @@ class CallSession:
         *,
         caller_address: str = "",
         writes: bool = False,
+        early: bool = False,
     ) -> None:
-        """`detached` is the process's set of tasks that outlive their calls, which shutdown waits for."""
+        """`detached` is the process's set of tasks that outlive their calls, which shutdown waits for.
+
+        With `early`, `imap` may return before the login's verdict. It suits a call that shows only what it reads.
+        """
         self.login = login
         self.deadline = deadline
         self.memory = memory
@@ -68,7 +72,7 @@ class CallSession:
         self._pool = pool
         self._quota = quota
         self._all_detached = detached
-        self._writes = writes
+        self._writes, self._early = writes, early
         self._detached: list[asyncio.Task[Any]] = []
         self._opening: asyncio.Task[Session] | None = None
         self._lease: Lease | None = None
@@ -84,7 +88,7 @@ class CallSession:
 
     @property
     def reused(self) -> bool:
-        """Whether the session was kept from an earlier call."""
+        """Whether the connection had lain idle before this call."""
         return self._lease is not None and self._lease.reused
 
     async def imap(self) -> Session:
@@ -128,7 +132,7 @@ class CallSession:
 
     async def _open(self) -> Session:
         await self.charge_if_known()
-        self._lease = await self._pool.acquire(self.login, self.caller_address, verify=self._writes)
+        self._lease = await self._pool.acquire(self.login, self.caller_address, verify=self._writes, early=self._early)
         await self._quota.charge_call()
         return self._lease.session
 

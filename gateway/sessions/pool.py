@@ -5,6 +5,7 @@
 - A call that waits for mail gives up those slots for one of two others (200 a server), for which nobody queues.
 - Only credentials that are known to work queue for a slot. Others log in first, within the guard's limits.
 - A session is kept only for the very same credentials, and only after a call that ended cleanly.
+- A call that only reads may get its session while the login is still on its way: see `imap.connect.log_in`.
 """
 
 import asyncio
@@ -12,6 +13,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 
 from gateway.accounts.login import Login
 from gateway.errors import Cause, GatewayError, during
@@ -44,13 +46,35 @@ class _Entry:
 
 
 @dataclass(slots=True)
+class _LoggingIn:
+    """One login, and how far it has come."""
+
+    login: Login
+    caller_address: str
+    facts: LoginFacts
+    sent: asyncio.Future[Session] | None = None
+    """For a call that may go ahead: it gets the session once the login is written."""
+    spare_was_dead: bool = False
+
+    @property
+    def went_ahead(self) -> bool:
+        return self.sent is not None and self.sent.done()
+
+
+@dataclass(slots=True)
 class Lease:
     """A session that is lent to one call, with its places under the limits."""
 
     entry: _Entry
     slots: ExitStack
-    reused: bool
+    was_kept: bool
+    logging_in: _LoggingIn
     waiting: bool = False
+
+    @property
+    def reused(self) -> bool:
+        """Whether the connection had lain idle, and may have died then."""
+        return self.was_kept or self.logging_in.spare_was_dead
 
     @property
     def session(self) -> Session:
@@ -64,6 +88,7 @@ class SessionPool:
         self._guard = guard
         self._habits: Table[set[Habit]] = Table(size=_MAX_SERVERS)
         self._facts: Table[LoginFacts] = Table()
+        self._expected: Table[bool] = Table(size=_MAX_SERVERS)
         self._spares = _Spares(self._connect)
         self._kept = _KeptSessions()
         self._mailbox_slots = Slots(4, queue=200, crowded="This mailbox has too many calls running.")
@@ -75,14 +100,20 @@ class SessionPool:
         """Whether the IMAP server has accepted this very secret before."""
         return self._guard.has_worked(self._guard.fingerprint(login.imap, login.credentials))
 
-    async def acquire(self, login: Login, caller_address: str = "", *, verify: bool) -> Lease:
-        """A logged-in session. With `verify`, a kept one first proves that it is alive: a write is never retried."""
+    async def acquire(self, login: Login, caller_address: str = "", *, verify: bool, early: bool = False) -> Lease:
+        """A logged-in session. With `verify`, a kept one first proves that it is alive: a write is never retried.
+
+        With `early` it may come before the server's verdict, so only a reply from it shows that the login is good.
+        """
         fingerprint = self._guard.fingerprint(login.imap, login.credentials)
         mailbox, server = login.imap_key, str(login.imap)
+        facts_key = f"{fingerprint} {login.smtp}"
+        facts = self._facts.get(facts_key) or LoginFacts()
+        logging_in = _LoggingIn(login, caller_address, facts)
         with ExitStack() as on_failure:
             session = None
             if not await self._guard.is_proven(fingerprint):
-                session = await self._log_in(login, caller_address)
+                session = await self._log_in(logging_in)
                 on_failure.callback(session.close)
                 if not (self._mailbox_slots.free(mailbox) and self._server_slots.free(server)):
                     session.close()  # it must not stay open, above the limit, while it queues
@@ -95,13 +126,21 @@ class SessionPool:
             if entry is None:
                 self._kept.trim(lambda kept: kept.mailbox == mailbox, self._mailbox_slots.free(mailbox))
                 self._kept.trim(lambda kept: kept.server == server, self._server_slots.free(server))
-                session = session or await self._log_in(login, caller_address)
+                session = session or await (self._begin_login if early else self._log_in)(logging_in)
                 expires = asyncio.get_running_loop().time() + self._settings.reuse_sessions
                 entry = _Entry(session, fingerprint, mailbox, server, expires)
             on_failure.pop_all()
-        entry.session.facts = self._facts_of(login, fingerprint)
+        if self._facts.get(facts_key) is None:
+            self._facts.put(facts_key, facts, _HABIT_SECONDS)
+        entry.session.facts = facts
         entry.session.begin_call(self._settings.max_message_bytes)
-        return Lease(entry, slots, reused)
+        return Lease(entry, slots, reused, logging_in)
+
+    def expect_calls(self, endpoint: Endpoint) -> None:
+        """Have connections ready for a client that has just introduced itself. Anyone can, so it is done sparingly."""
+        if not self._expected.get(str(endpoint)):
+            self._expected.put(str(endpoint), True, _SPARE_SECONDS / 4)
+            self._spares.replenish(endpoint, most=_FEWEST_SPARES)
 
     async def begin_waiting(self, lease: Lease) -> None:
         """Count the lease as waiting for mail, which frees its slots for other calls. Raises SERVER_BUSY."""
@@ -112,10 +151,12 @@ class SessionPool:
             lease.slots, lease.waiting = slots, True
 
     def release(self, lease: Lease, *, reusable: bool) -> None:
+        if lease.logging_in.went_ahead and lease.session.connection.pending:  # its reads may have been lost
+            lease.session.habits.difference_update({Habit.RUNS_COMMANDS_BEHIND_LOGIN, Habit.TRIED_BEHIND_LOGIN})
         with lease.slots:
             if reusable and lease.session.idle and not lease.waiting:  # kept, it would be one over the limit
                 self._kept.keep(lease.entry)
-            elif lease.reused:
+            elif lease.was_kept:
                 self._discard(lease.entry)
             else:
                 lease.session.close()
@@ -124,19 +165,15 @@ class SessionPool:
         self._spares.close()
         self._kept.trim(lambda _: True, 0)
 
-    def _facts_of(self, login: Login, fingerprint: str) -> LoginFacts:
-        key = f"{fingerprint} {login.smtp}"
-        facts = self._facts.get(key)
-        if facts is None:
-            self._facts.put(key, facts := LoginFacts(), _HABIT_SECONDS)
-        return facts
-
     async def _connect(self, endpoint: Endpoint) -> Session:
-        habits = self._habits.get(str(endpoint))
-        if habits is None:
-            self._habits.put(str(endpoint), habits := set(), _HABIT_SECONDS)
         with during("imap connect"):
-            return await connect(self._network, endpoint, habits)
+            session = await connect(self._network, endpoint)
+        key = f"{endpoint} {hash(frozenset(session.capabilities))}"  # other software there has other habits
+        if (habits := self._habits.get(key)) is not None:
+            session.connection.habits = habits
+        else:
+            self._habits.put(key, session.habits, _HABIT_SECONDS)
+        return session
 
     async def _take(self, *wanted: tuple[Slots, str]) -> ExitStack:
         deadline = queue_deadline(self._settings.call_timeout)
@@ -166,41 +203,72 @@ class SessionPool:
         # What killed one kept session has likely killed its siblings, and finding out could take seconds for each.
         self._kept.trim(lambda kept: kept.fingerprint == entry.fingerprint, 0)
 
-    async def _log_in(self, login: Login, caller_address: str) -> Session:
+    async def _begin_login(self, logging_in: _LoggingIn) -> Session:
+        """As `_log_in`, but it returns as soon as reads may be written behind the login."""
+        if not logging_in.facts.capabilities:
+            return await self._log_in(logging_in)
+        sent = logging_in.sent = asyncio.get_running_loop().create_future()
+        verdict = asyncio.create_task(self._log_in(logging_in))
+        verdict.add_done_callback(lambda _: verdict.cancelled() or verdict.exception())  # the call may be gone by then
+        try:
+            await asyncio.wait([verdict, sent], return_when=asyncio.FIRST_COMPLETED)
+        except asyncio.CancelledError:
+            verdict.cancel()
+            verdict.add_done_callback(_close_unwanted)
+            raise
+        if not sent.done():
+            return verdict.result()
+        session: Session = sent.result()
+        session.login = verdict
+        return session
+
+    async def _log_in(self, logging_in: _LoggingIn) -> Session:
+        login = logging_in.login
+        guarded = self._guard.attempt(login.imap, login.credentials, logging_in.caller_address, proof=login.proof)
         with ExitStack() as on_failure:
-            async with self._guard.attempt(login.imap, login.credentials, caller_address, proof=login.proof) as attempt:
-                session = await self._log_in_on_spare(login, attempt)
+            async with guarded as attempt:
+                session = await self._log_in_on_spare(logging_in, attempt)
                 if session is None:
                     session = await self._connect(login.imap)
-                    await _log_in_or_close(session, login, attempt)
+                    await _log_in_or_close(session, logging_in, attempt)
                 on_failure.callback(session.close)
             on_failure.pop_all()
         self._spares.replenish(login.imap)
         return session
 
-    async def _log_in_on_spare(self, login: Login, attempt: Attempt) -> Session | None:
-        if (session := self._spares.take(login.imap)) is None:
+    async def _log_in_on_spare(self, logging_in: _LoggingIn, attempt: Attempt) -> Session | None:
+        if (session := self._spares.take(logging_in.login.imap)) is None:
             return None
         # A server may take long over a login, but answers NOOP at once.
         session.send("NOOP")
         session.connection.expect_data_within(_SECONDS_TO_SHOW_LIFE)
         try:
-            await _log_in_or_close(session, login, attempt)
+            await _log_in_or_close(session, logging_in, attempt)
         except GatewayError as error:
             if error.cause is not Cause.DROPPED:
                 raise
             attempt.secret_sent = False
+            if logging_in.went_ahead:  # the call has this session, so it must start again
+                logging_in.spare_was_dead = True
+                self._spares.discard(logging_in.login.imap)
+                raise
             return None
         return session
 
 
-async def _log_in_or_close(session: Session, login: Login, attempt: Attempt) -> None:
+async def _log_in_or_close(session: Session, logging_in: _LoggingIn, attempt: Attempt) -> None:
     attempt.secret_sent = True
+    session.facts, sent = logging_in.facts, logging_in.sent
     try:
-        await log_in(session, login.credentials)
+        await log_in(session, logging_in.login.credentials, partial(sent.set_result, session) if sent else None)
     except BaseException:
         session.close()
         raise
+
+
+def _close_unwanted(login: asyncio.Task[Session]) -> None:
+    if not login.cancelled() and not login.exception():
+        login.result().close()
 
 
 class _KeptSessions:
@@ -255,13 +323,13 @@ class _Spares:
             session.close()
         return None
 
-    def replenish(self, endpoint: Endpoint) -> None:
-        """Open more spares. Call it after a successful login, so that junk logins open nothing."""
+    def replenish(self, endpoint: Endpoint, most: int = _MOST_SPARES) -> None:
+        """Open more spares. A login does this only once it has succeeded, so that junk logins open nothing."""
         if endpoint.guarded:
             return
         opening = self._opening[endpoint]
         stock = len(self._ready[endpoint]) + len(opening)
-        for _ in range(min(_MOST_SPARES - stock, max(1, _FEWEST_SPARES - stock))):
+        for _ in range(min(most - stock, max(1, _FEWEST_SPARES - stock))):
             task = asyncio.create_task(self._open(endpoint))
             opening.add(task)
             task.add_done_callback(opening.discard)
@@ -270,8 +338,11 @@ class _Spares:
         for endpoint, opening in self._opening.items():
             for task in opening:
                 task.cancel()
-            while session := self.take(endpoint):
-                session.close()
+            self.discard(endpoint)
+
+    def discard(self, endpoint: Endpoint) -> None:
+        while session := self.take(endpoint):
+            session.close()
 
     async def _open(self, endpoint: Endpoint) -> None:
         with suppress(GatewayError):  # the next call dials for itself, and reports it

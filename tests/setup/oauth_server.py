@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from tests.servers.background import Stoppable
 from tests.servers.dovecot import Dovecot
-from tests.servers.ports import LOOPBACK, free_port
+from tests.servers.ports import HOST, LOOPBACK, free_port
 
 CLIENT_ID, CLIENT_SECRET = "test-client", "client-secret-canary"
 DEVICE_GRANT = "urn:ietf:params:oauth:grant-type:device_code"
@@ -62,7 +62,7 @@ class OAuthServer(Stoppable):
         return 200, grant | {"device_code": self._issue(self._codes, "device")}
 
     def authorization(self, form):
-        assert form["code_challenge_method"] == "S256" and form["redirect_uri"].startswith(f"http://{LOOPBACK}:")
+        assert form["code_challenge_method"] == "S256" and urlsplit(form["redirect_uri"]).hostname in (LOOPBACK, HOST)
         code = self._issue(self._codes, (form["code_challenge"], form["redirect_uri"]))
         return 302, f"{form['redirect_uri']}?{urlencode({'code': code, 'state': form['state']})}"
 

@@ -19,6 +19,7 @@ from tests.servers.scripted import STALL
 from tests.servers.smtp import Smtp
 from tests.setup.accounts import NO_SERVERS, entry, write_accounts
 from tests.support.gateway import run_command
+from tests.support.messages import message
 
 pytestmark = pytest.mark.servers("dovecot")
 SENDING = ("--allow-send", "--send-allow", "@example.org")
@@ -208,3 +209,35 @@ def test_an_env_file_with_crlf_is_named_as_the_cause(doctor, user):
     found = doctor("--stdio", env={name: f"{value}\r" for name, value in user.env.items()})
     assert found["variables"]["detail"].startswith("MAIL_PASSWORD ends in a line break")
     assert found["IMAP reach"]["status"] == "ok" and user.password not in found.text
+
+
+def test_the_tools_are_tried_and_no_message_is_marked(doctor, user):
+    uid = user.append(message(html="<p>Lunch</p>"), "Archive")
+    found = doctor("--stdio", env=user.env)
+    assert found.code == 0 and found["IMAP read"]["detail"].startswith("read the newest")
+    assert (user.flags(uid, "Archive"), user.login_attempts) == (set(), 1)
+
+
+@pytest.mark.parametrize(("command", "step"), [("^LIST", "folders"), ("SEARCH|SORT", "search"), (r"PEEK\[\]", "read")])
+def test_a_server_on_which_a_tool_fails_is_not_ready(doctor, user, imap, scripted, command, step):
+    user.append(message())
+    server = scripted({command: "$tag BAD Not here"}, upstream=imap.plain)
+    found = doctor("--stdio", env=user.via(imap=server).env)
+    assert (found.code, found[f"IMAP {step}"]["status"]) == (1, "fail")
+    assert found[f"IMAP {step}"]["server_said"] == "Not here" and "--report" in found[f"IMAP {step}"]["remedy"]
+
+
+@pytest.mark.servers("stalwart")
+def test_a_report_has_what_a_bug_report_needs_and_nothing_private(gateway_env, new_user, smtp, tmp_path):
+    user = new_user("ann.lee@private.example")
+    user.append(message("Confidential"), user.create("Divorce"))
+    smtp.fail("AUTH", f"535 5.7.8 No, {user.address}")
+    accounts = write_accounts(tmp_path, entry("secretive", user, name="Ann Lee"))
+    flags = ("--stdio", "--accounts", accounts, "--allow-send", "--send-allow", "boss@private.example")
+    for form in (["--report"], ["--report", "--json"]):
+        done = run_command("doctor", *form, *flags, env=gateway_env)
+        for needed in ("Python 3", "UIDPLUS", "AUTH=XOAUTH2", "written together with the command", "IMAP read"):
+            assert needed in done.stdout
+        assert ("535 5.7.8" in done.stdout) == (done.returncode == 1) == (form == ["--report"])
+        private = ("@", "ann.lee", "Ann", "private.ex", "localhost", "secretive", "Divorce", "Confid", user.password)
+        assert [text for text in (*private, str(tmp_path)) if text in done.stdout] == []

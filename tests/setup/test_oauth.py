@@ -2,16 +2,22 @@
 
 import json
 import re
+import threading
 import time
 import urllib.error
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from urllib.parse import parse_qsl, urlsplit
 
 import pytest
+from click.testing import CliRunner
 
 from gateway.accounts.oauth.device_flow import sign_in_by_device
 from gateway.accounts.oauth.token_file import locked, write_token
 from gateway.accounts.oauth.tokens import access_token
+from gateway.accounts.providers import microsoft_oauth
+from gateway.cli.login import login
 from gateway.errors import GatewayError
 from tests.servers.background import wait_until
 from tests.setup.accounts import entry, load, write_accounts
@@ -105,16 +111,45 @@ def test_a_declined_sign_in_stores_nothing(configure, oauth, tmp_path):
 
 def test_the_redirect_flow_uses_pkce_and_ignores_strangers(configure, oauth, own, user, connect):
     accounts = configure("authorization")
-    login = own(Program([COMMAND, "login", "--accounts", accounts]))
-    page = wait_until(lambda: re.search(rf"{oauth.url}/authorization\S+\n", login.log))[0].strip()
+    running = own(Program([COMMAND, "login", "--accounts", accounts]))
+    page = wait_until(lambda: re.search(rf"{oauth.url}/authorization\S+\n", running.log))[0].strip()
     port = re.search(r"127\.0\.0\.1%3A(\d+)", page)[1]
     with pytest.raises(urllib.error.HTTPError, match="400"):
         browser.open(f"http://127.0.0.1:{port}/?code=forged&state=guess")
     assert b"Close this tab" in browser.open(page).read()
-    assert login.process.wait(30) == 0 and oauth.grants == {"authorization_code": 1}
-    assert not any(secret in login.log for secret in oauth.issued)
+    assert running.process.wait(30) == 0 and oauth.grants == {"authorization_code": 1}
+    assert not any(secret in running.log for secret in oauth.issued)
     headers = {"X-Mail-Password": None, "X-Mail-Oauth-Token": stored(accounts)["access_token"]}
     assert connect(user, headers).call("list_folders").code is None
+
+
+def test_microsoft_signs_in_by_a_redirect_to_localhost_and_by_a_code_only_on_request(configure, oauth, monkeypatch):
+    def on_loopback(tenant):
+        urls = {f"{name}_url": f"{oauth.url}/{name}" for name in ("token", "device", "authorization")}
+        return replace(microsoft_oauth(tenant), **urls, refuses_client_secret=False)
+
+    def open_page(app, page):
+        assert re.fullmatch(r"http://localhost:\d+", dict(parse_qsl(urlsplit(page).query))["redirect_uri"])
+        threading.Thread(target=browser.open, args=[page]).start()
+
+    monkeypatch.setattr("gateway.accounts.entry.microsoft_oauth", on_loopback)
+    monkeypatch.setattr("gateway.cli.login._show_page", open_page)
+    accounts = str(configure(oauth_tenant="example.org", oauth_token_url=None, oauth_device_url=None))
+    assert CliRunner().invoke(login, ["--accounts", accounts]).exit_code == 0
+    assert oauth.grants == {"authorization_code": 1}
+    oauth.answers.append((400, {"error": "invalid_grant", "error_description": "AADSTS530035: Access is blocked"}))
+    blocked = CliRunner().invoke(login, ["--accounts", accounts, "--device-code"])
+    assert oauth.grants[DEVICE_GRANT] == 1 and "without --device-code" in str(blocked.exception)
+
+
+def test_a_stale_configured_account_is_a_tool_error_over_http(signed_in, oauth, start_gateway):
+    gateway = start_gateway("--accounts", signed_in, env={"MCP_AUTH_TOKEN": "t" * 20})
+    client = gateway.client(headers={"Authorization": f"Bearer {'t' * 20}"})
+    oauth.revoke()
+    by_dovecot = client.call("list_folders")
+    expire_in(signed_in, -1)
+    for result in (by_dovecot, client.call("list_folders")):
+        assert (result.status, result.code) == (200, "AUTH_FAILED") and "mail-gateway login" in result.text
 
 
 def test_calls_and_processes_refresh_once(signed_in, oauth, stdio):

@@ -222,7 +222,8 @@ def test_a_modest_server(connect, new_user, own, ca):
 
 def test_a_header_login_is_refused_where_smtp_asks_for_none(connect, new_user, own, ca):
     user = new_user(smtp=own(Smtp(ca, mechanisms=())))
-    assert connect(user).call("send", **NOTE).status == 401
+    result = connect(user).call("send", **NOTE)
+    assert (result.status, result.code, user.deliveries) == (200, "AUTH_FAILED", []) and "SMTP AUTH" in result.text
 
 
 def test_a_configured_login_may_use_a_relay_that_asks_for_none(stdio, new_user, own, ca):
