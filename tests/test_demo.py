@@ -2,11 +2,13 @@
 
 import re
 import signal
+from types import SimpleNamespace
 
 import pytest
 
 from tests.servers.background import wait_until
 from tests.servers.ports import block, is_listening
+from tests.signin.support import App
 from tests.support.clients import HttpClient
 from tests.support.gateway import COMMAND, Program, run_command
 
@@ -35,6 +37,12 @@ def test_the_printed_line_works_until_the_demo_is_stopped(own, stop):
     assert line, demo.log
     ann = HttpClient(int(line[1]), dict(re.findall(r'--header "(.*?): (.*?)"', line[2])))
     bob = ann.with_headers({"X-Mail-User": "bob@example.org", "X-Mail-Password": "bob-demo"})
+
+    served = SimpleNamespace(url=f"http://127.0.0.1:{ann.port}/mcp")
+    address, password = re.search(r"Use (\S+) and the password (\S+)\.", demo.log).groups()
+    tokens = App(served).sign_in(SimpleNamespace(address=address, password=password))
+    signed_in = HttpClient(ann.port, {"Authorization": f"Bearer {tokens['access_token']}"})
+    assert signed_in.call("list_folders").data["account"] == "ann@example.org"
 
     assert bob.call("send", to="ann@example.org", subject="Lunch", body="At noon?").data["sent"]
     assert ann.call("search").data["messages"][0]["subject"] == "Lunch"

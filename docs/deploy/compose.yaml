@@ -18,7 +18,12 @@ x-gateway: &gateway
     IMAP_HOST: ${IMAP_HOST:?}
     SMTP_HOST: ${SMTP_HOST:?}
     SMTP_PORT: ${SMTP_PORT:-587}
-    MAIL_PUBLIC_HOST: ${MAIL_PUBLIC_HOST:?}
+    MAIL_PUBLIC_URL: https://${MAIL_PUBLIC_HOST:?}
+    MAIL_SIGN_IN: ${MAIL_SIGN_IN:-}  # password or sso: see docs/sign-in.md
+    MAIL_SSO_ISSUER: ${MAIL_SSO_ISSUER:-}
+    MAIL_SSO_CLIENT_ID: ${MAIL_SSO_CLIENT_ID:-}
+    MAIL_SSO_CLIENT_SECRET: ${MAIL_SSO_CLIENT_SECRET:-}
+    MAIL_SSO_SCOPE: ${MAIL_SSO_SCOPE:-}
     MAIL_TRUSTED_PROXY: 172.28.0.10
     MAIL_STATE_URL: redis://:${VALKEY_PASSWORD:?}@valkey:6379/0
     MAIL_STATE_KEY: ${MAIL_STATE_KEY:?}
@@ -56,7 +61,7 @@ services:
   valkey:
     image: valkey/valkey:8-alpine
     restart: unless-stopped
-    # The send ledger must survive a restart, and must never be evicted.
+    # The send ledger and sign-ins must survive a restart, and must never be evicted.
     command: valkey-server --requirepass ${VALKEY_PASSWORD:?} --appendonly yes --appendfsync always --maxmemory 256mb --maxmemory-policy noeviction
     volumes: ["state:/data"]
     networks: [state]

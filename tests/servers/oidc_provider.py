@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import httpx2
+import playwright
 from filelock import FileLock
 
 from tests.servers.background import find_program
@@ -14,6 +15,7 @@ from tests.support.gateway import Program
 
 SOURCE = Path(__file__).with_name("oidc")
 INSTALLED = Path(__file__).parents[2] / ".cache" / "oidc"
+NODE = Path(playwright.__file__).with_name("driver") / "node"  # Debian's is too old for the provider
 CLIENT_ID, CLIENT_SECRET = "gateway", "secret-of-the-gateway"
 
 
@@ -24,7 +26,7 @@ class OidcProvider(Program):
         # A native client may return to any port of loopback, so every gateway of a test run can be this one client.
         uris = [f"http://{LOOPBACK}/sso/callback"]
         client = {"client_id": CLIENT_ID, "client_secret": CLIENT_SECRET, "redirect_uris": uris}
-        super().__init__([find_program("node"), _install(), json.dumps({"port": port, "client": client})])
+        super().__init__([NODE, _install(), json.dumps({"port": port, "client": client})])
         self.await_port(port)
         self.gateway_env = {
             "MAIL_SIGN_IN": "sso",

@@ -10,7 +10,7 @@ from selectolax.lexbor import LexborHTMLParser
 
 from tests.support.gateway import ALLOW_ALL
 
-PASSWORD = ("--sign-in", "password", *ALLOW_ALL)
+PASSWORD = ("--sign-in", "password", "--file-links", *ALLOW_ALL)
 REDIRECT = "http://127.0.0.1/callback"  # never fetched: tests read the Location header
 
 
@@ -19,7 +19,7 @@ def base_of(gateway):
 
 
 def new_browser():
-    """It keeps cookies and follows no redirect. Everything here is plain HTTP, so no certificates are loaded."""
+    """It keeps cookies and follows no redirect. It checks no certificate, since loading them is slow."""
     return httpx2.Client(verify=False, trust_env=False, timeout=60)
 
 

@@ -7,14 +7,29 @@ import signal
 import sqlite3
 import time
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 from redis import Redis
 
+from tests.company.nginx import NAME, HttpsClient, Nginx
 from tests.servers.background import wait_until
-from tests.signin.support import PASSWORD, App, base_of, bearer, error_of, fill_in, new_browser, submit, text_of
+from tests.servers.ports import LOOPBACK
+from tests.signin.support import (
+    PASSWORD,
+    App,
+    answer_of,
+    base_of,
+    bearer,
+    error_of,
+    fill_in,
+    new_browser,
+    submit,
+    text_of,
+)
 from tests.support.gateway import run_command
 from tests.support.messages import message
+from tests.writing.test_file_links import download_link, fetch, put, upload_link
 
 pytestmark = pytest.mark.servers("dovecot")
 READING = ["list_folders", "search", "read_message", "read_attachment"]
@@ -241,3 +256,27 @@ def test_cookies_are_secure_behind_https(start_gateway):
 def test_a_bad_setting_is_named(gateway_env, flags, named):
     done = run_command("revoke", "ann", *PASSWORD, *flags, env=gateway_env)
     assert done.returncode == 1 and named in done.stderr
+
+
+def test_links_follow_their_sign_in(server, app, user):
+    tokens = app.sign_in(user)
+    download, upload = download_link(client := bearer(server, tokens), user), upload_link(client)
+    assert fetch(download).data == b"\0\1" and put(upload, "a.txt", b"Hello")[0] == 200
+    assert app.post("/revoke", token=tokens["refresh_token"]).status_code == 200
+    assert fetch(download).status == put(upload, "b.txt", b"Hello")[0] == 403
+
+
+def test_the_documented_proxy_carries_a_sign_in_and_logs_none_of_it(own, start_gateway, ca, redis, user):
+    env = {"MAIL_STATE_URL": redis.url, "MAIL_STATE_KEY": STATE_KEY, "MAIL_PUBLIC_URL": f"https://{NAME}"}
+    proxy = own(Nginx(ca, replicas := [start_gateway(*PASSWORD, env=env) for _ in range(2)]))
+    app = App(replicas[0])
+    app.gateway = SimpleNamespace(url=f"https://{LOOPBACK}:{proxy.port}/mcp")
+    app.browser.headers = {"Host": NAME, "Origin": f"https://{NAME}"}
+    page = app.page(state="s" * 1400)
+    cookie = {"Cookie": page.headers["set-cookie"].partition(";")[0]}
+    app.browser.headers.update(cookie)
+    code = answer_of(submit(app.browser, page, **fill_in(user)))["code"]
+    tokens = app.refresh(app.redeem(code).json()).json()
+    client = HttpsClient(proxy.port, ca.client_context, {"Authorization": f"Bearer {tokens['access_token']}"})
+    assert [client.call("list_folders").data["account"] for _ in replicas] == [user.address] * 2
+    assert "/authorize" in proxy.logs and not any(secret in proxy.logs for secret in (code, "sssss", user.password))

@@ -17,7 +17,10 @@ from gateway.cli.demo.smtp_server import LocalSmtp
 from gateway.cli.demo.tour import give_tour
 
 LOOPBACK = "127.0.0.1"
-FLAGS = ("--pin-servers", "--allow-send", "--send-allow", "@example.org", "--allow-organize", "--log-level", "warning")
+FLAGS = (
+    *("--sign-in", "password", "--file-links", "--log-level", "warning"),
+    *("--allow-send", "--send-allow", "@example.org", "--allow-organize"),
+)
 
 
 async def run_demo(port: int, once: bool) -> None:
@@ -35,7 +38,10 @@ async def run_demo(port: int, once: bool) -> None:
 
 def _invite(url: str) -> None:
     headers = " ".join(f'--header "{name}: {value}"' for name, value in login_headers(ANN).items())
-    click.secho("\nNow try it yourself, as Ann:", bold=True)
+    click.secho("\nNow try it yourself. Give any MCP client on this machine the address, and sign in:", bold=True)
+    click.echo(f"\n  claude mcp add --transport http mail-demo {url}\n")
+    click.echo(f"In Claude Code, /mcp opens the sign-in page. Use {ANN} and the password {PASSWORDS[ANN]}.")
+    click.echo(f"{url.removesuffix('/mcp')}/account lists her connected clients. Or skip the page, with headers:")
     click.echo(f"\n  claude mcp add --transport http mail-demo {url} {headers}\n")
     click.echo(f"{BOB} has the password {PASSWORDS[BOB]}. Mail between the two arrives; other mail goes nowhere.")
     click.echo("Nothing is kept. Press Ctrl+C to stop.")
