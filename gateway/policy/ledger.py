@@ -63,7 +63,7 @@ class Receipt:
 
 
 class Ledger:
-    """The process's way into the ledger."""
+    """Hands out each send's `Entry`. One serves the whole process."""
 
     def __init__(self, store: Store, configured_hosts: Collection[str | None]) -> None:
         self._configured_hosts = configured_hosts
@@ -72,7 +72,7 @@ class Ledger:
         self._corrections = _Corrections()
 
     def store_for(self, smtp_host: str) -> Store:
-        """Anyone can send without end through a server of their own, so those entries are kept apart from the rest."""
+        """Where this server's entries go. Anyone can send without end through their own, so those are kept apart."""
         return self._store if smtp_host in self._configured_hosts or provider_at(smtp_host) else self._strangers
 
     @asynccontextmanager
@@ -203,7 +203,7 @@ class Entry:
         )
 
     def _cipher(self, *content: str) -> Fernet:
-        """Version 1 left the content out of the key."""
+        """The cipher of this send's receipt. Version 1 left the content out of its key."""
         key = hashlib.sha256(self._store.digest("receipts", self._mailbox, *content).encode()).digest()
         return Fernet(base64.urlsafe_b64encode(key))
 

@@ -1,4 +1,4 @@
-"""The login guard. All staff reach the mail server from one address, which failed logins can get banned.
+"""The login guard: limits failed logins, which could get the one address that all staff come from banned.
 
 - Credentials that were just rejected are rejected again without a connection.
 - Credentials that worked lately are proven: no amount of guessing holds them up. All others are guesses.
@@ -208,7 +208,7 @@ def _locked(where: str, tally: Tally) -> GatewayError:
 
 
 def _network_of(caller_address: str) -> str:
-    """One IPv6 customer holds a whole /64."""
+    """The address, or for IPv6 its /64, all of which one customer holds."""
     try:
         address = ipaddress.IPv6Address(caller_address)
     except ValueError:

@@ -8,7 +8,7 @@ from gateway.state.table import Table
 
 
 class MemorySection(Entries):
-    """Not the memory storage of `limits`, which has no bound and starts a thread job for every key on every hit."""
+    """Bounded tables. The memory storage of `limits` has no bound, and starts a thread job for each key on each hit."""
 
     def __init__(self) -> None:
         self._values: Table[str] = Table()

@@ -119,7 +119,7 @@ class RedisStore(Store):
         await _in_time(self._write_probe)
 
     async def _write_probe(self) -> None:
-        """Not PING, which a server that is full or read-only still answers."""
+        """Write a short-lived key. A server that is full or read-only would still answer PING."""
         await self._redis.set(f"{_PREFIX}:probe", "", ex=1)
 
     def _name(self, key: str) -> str:
