@@ -23,6 +23,7 @@ WORKER_BYTES = 6 << 20
 
 _TICK_SECONDS = 0.025
 _QUICK_SECONDS = 0.05
+_LITTLE_SECONDS = 0.6
 _MOST_QUICK = min(4 * CORES, 24)
 _MOST_SLOW = 48  # with the calls that wait for memory, this leaves a server some of its 100 sessions
 _HALF_LIFE_SECONDS = 30
@@ -129,15 +130,16 @@ class Turns:
 
     def _share_cores(self) -> None:
         slow = [turn for turn in self._turns if turn.is_slow and not turn.evicted]
-        slow.sort(key=self._level)  # among equals the oldest runs, so that some finish early
-        for place, turn in enumerate(slow):
+        # A newcomer may be nearly done, so it goes first. Among the rest the oldest does, so that some finish early.
+        light = [turn for turn in reversed(slow) if not self._level(turn)]
+        for place, turn in enumerate(light + sorted(filter(self._level, slow), key=self._level)):
             turn.paused = place >= CORES
             if turn.worker:
                 turn.worker.pause(turn.paused)
 
     def _level(self, turn: Turn) -> int:
-        """How much CPU the turn's mailbox has had of late. Each level is four times the one before."""
-        return int(self._served.get(turn.owner, 0) / _QUICK_SECONDS).bit_length() // 2
+        """How much CPU the turn's mailbox has had of late: 0 for little, and one more for each fourfold."""
+        return (int(self._served.get(turn.owner, 0) / _LITTLE_SECONDS).bit_length() + 1) // 2
 
 
 def _measure(turn: Turn) -> float:
