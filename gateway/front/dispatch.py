@@ -70,7 +70,9 @@ async def call_tool(
                     error.quoted = call.login.redact(error.quoted, repr(given))
                 raise
 
-        return await _run(services, principal, job, record, writes=arguments.writes, ask=ask)
+        return await _run(
+            services, principal, job, record, writes=arguments.writes, early=not arguments.writes, ask=ask
+        )
 
 
 async def run_job(
@@ -101,6 +103,7 @@ async def _run(
     *,
     writes: bool,
     ask: Ask | None,
+    early: bool = False,
     seconds: float = 0,
 ) -> T:
     settings = services.settings
@@ -123,6 +126,7 @@ async def _run(
                     services.detached,
                     caller_address=principal.address,
                     writes=writes,
+                    early=early,
                 )
                 mailbox = Mailbox(session, parser, settings.max_message_bytes)
                 try:
@@ -142,7 +146,7 @@ async def _run(
                             )
                         )
                 except GatewayError as error:
-                    if error.code is Code.AUTH_FAILED:
+                    if error.code is Code.AUTH_FAILED and error.cause is not Cause.AUTH_DISABLED:
                         await principal.login_rejected(login)
                     if not retries or error.cause not in _WORTH_A_RETRY:
                         raise

@@ -68,7 +68,7 @@ async def log_in(session: Session, credentials: Credentials, go_ahead: Callable[
         session.capabilities.update(known)
         _introduce(session)
         go_ahead()
-    elif "NAMESPACE" in known and Habit.TRIED_BEHIND_LOGIN not in habits:
+    elif "NAMESPACE" in known and Habit.TRIED_BEHIND_LOGIN not in habits and session.greets_as("Dovecot"):
         _try_behind_login(session)
     reply = await answer
     if not reply.ok:
@@ -86,7 +86,10 @@ def _introduce(session: Session) -> None:
 
 
 def _try_behind_login(session: Session) -> None:
-    """Send a command that needs a login and that nobody waits for. Stalwart refuses it, and Courier never sees it."""
+    """Send a command that needs a login and that nobody waits for, and note whether it is run.
+
+    Only Dovecot is tried. Stalwart would refuse it and Courier lose it, but Cyrus would misread what follows.
+    """
 
     def note(status: Response) -> None:
         if status.kind == "OK":

@@ -89,6 +89,10 @@ class Session:
         """Alive, with no command running and no response half read."""
         return self.connection.failure is None and not self.connection.pending and self.connection.drained
 
+    def greets_as(self, software: str) -> bool:
+        greeting = self.connection.greeting.status
+        return greeting is not None and software.encode() in greeting.text
+
     def begin_call(self, download_limit: int) -> None:
         self.connection.framer.budget = download_limit + _PROTOCOL_OVERHEAD
         self.refused.clear()

@@ -52,3 +52,53 @@ def test_round_trips_with_the_login(connect, user, relay, imap, tool, arguments,
     wire = relay(imap, delay=0.02)
     assert connect(user.via(imap=wire)).call(tool, **arguments).code is None
     assert wire.round_trips <= trips + 1  # LOGOUT
+
+
+@pytest.fixture
+def familiar(connect, user, relay, imap):
+    """A client whose login the gateway has seen work twice, and the wire to its server."""
+    user.append(message(body="Mine"))
+    wire = relay(imap, delay=0.02)
+    client = connect(user.via(imap=wire))
+    for _ in range(2):
+        assert client.call("read_message", uid=1).texts[0].strip() == "Mine"
+    wait_until(lambda: wire.open_connections == 0)
+    wire.reset()
+    return client, wire
+
+
+@pytest.mark.parametrize(("tool", "arguments", "trips"), [("read_message", {"uid": 1}, 1), ("draft", {"body": "x"}, 3)])
+def test_a_read_is_written_behind_a_login_that_has_worked_and_a_write_is_not(familiar, tool, arguments, trips):
+    client, wire = familiar
+    assert client.call(tool, **arguments).code is None
+    wait_until(lambda: wire.open_connections == 0)
+    assert trips <= wire.round_trips <= trips + 1  # LOGOUT
+    assert not any(b"AUTHENTICATE" in write and b"APPEND" in write for write in wire.writes)
+
+
+@pytest.mark.servers("dovecot", "cyrus", "courier", "gmail", "stalwart")
+def test_a_password_that_has_changed_since_is_rejected_whatever_was_written_behind_it(familiar, user, imap):
+    client, _ = familiar
+    assert client.call("search").data["total"] == 1
+    imap.add_user(user.address, "changed", user.token)
+    first_failure = wait_until(lambda: client.call("search").code)  # Dovecot notices a change a second later
+    attempts = user.login_attempts
+    assert (first_failure, client.call("search").status, user.login_attempts) == (-32040, 401, attempts)
+
+
+def test_a_dead_spare_costs_a_read_behind_the_login_nothing_but_time(start_gateway, user, relay, imap):
+    wire = relay(imap)
+    client = start_gateway(env=wire.endpoint.env("imap")).client(user.via(imap=wire))
+    assert [client.call("list_folders").code for _ in range(3)] == [None] * 3
+    wait_until(lambda: wire.open_connections >= 2 and wire.connections == 3 + wire.open_connections)
+    cut = wire.cut(b"NOOP")
+    assert client.call("list_folders").code is None and cut.fired
+
+
+def test_listing_the_tools_opens_connections_but_logs_nobody_in(start_gateway, user, relay, imap):
+    wire = relay(imap)
+    client = start_gateway(env=wire.endpoint.env("imap")).client(user.via(imap=wire))
+    for _ in range(5):
+        client.tools()
+    wait_until(lambda: wire.open_connections == 2)
+    assert (wire.connections, wire.sent) == (2, b"")

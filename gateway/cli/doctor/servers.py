@@ -65,7 +65,7 @@ class ServerChecks:
         async with self._steps("IMAP", "fail") as steps:
             session = await reach(self._services.network, endpoint, imap.connect)
             with contextlib.closing(session):
-                offers = [*_software_of(session), self._offers(session.capabilities)]
+                offers = [*filter(session.greets_as, _SOFTWARE), self._offers(session.capabilities)]
                 self._reached(steps, endpoint, session.connection.transport, offers)
                 try:
                     if self._login:
@@ -83,9 +83,7 @@ class ServerChecks:
             self._imap_rejected = error.cause is Cause.WRONG_SECRET
             raise
         steps.passed(_accepted(credentials), f"{credentials.sasl()[0]}\n{self._offers(session.capabilities)}")
-        steps.step = "inbox"
         session.begin_call(self._services.settings.max_message_bytes)
-        steps.passed(f"{(await select(session, b'INBOX')).exists:,} messages")
         async with tool_trial(self._services, login, session) as trial:
             steps.step = "folders"
             listed = await trial.list_folders()
@@ -94,6 +92,8 @@ class ServerChecks:
             steps.checks += [self._folder(folders, "drafts"), self._folder(folders, "sent")]
             for steps.step, attempt in ("search", trial.search), ("read", trial.read):
                 steps.passed(outcome := await attempt(), outcome)
+        steps.step = "inbox"  # last, since some servers behave better once a folder is open
+        steps.passed(f"{(await select(session, b'INBOX')).exists:,} messages")
         if notes := refusal_notes(session):
             steps.checks.append(failed("IMAP messages", self._shown(notes[0]), "warn"))
 
@@ -184,9 +184,3 @@ def shown(text: str, secrets: Sequence[Secret]) -> str:
 def _accepted(credentials: Credentials) -> str:
     kind = "token" if credentials.oauth else "password"
     return f"{credentials.user}, with a {kind} of {length_of(credentials.secret)}"
-
-
-def _software_of(session: Session) -> list[str]:
-    """The known programs that the greeting names. The rest of it may name the host."""
-    greeting = session.connection.greeting.status
-    return [name for name in _SOFTWARE if greeting and name.encode() in greeting.text]
