@@ -11,7 +11,7 @@ from gateway.arguments import Arguments, Line, Lines, Uid
 from gateway.errors import Code, GatewayError
 from gateway.mailbox.opening import refusal_notes
 from gateway.mailbox.search import scope
-from gateway.mailbox.search.closest import closest
+from gateway.mailbox.search.closest import with_closest
 from gateway.mailbox.search.cursor import Cursor
 from gateway.mailbox.search.find import SearchPage, find
 from gateway.mailbox.search.groups import GroupBy, group_matches
@@ -119,12 +119,14 @@ async def run(call: Call, arguments: Search) -> Result:
         return page
 
     page = await wait_for_match(call.mailbox, search, 0 if cursor else arguments.wait)
-    if page.found_nothing and len(query.bare_words) > 1 and not (cursor or mark or query.attachment_text):
-        page = await closest(call.mailbox, resolved.query, arguments.limit, page, headers)
+    if not (cursor or mark or query.attachment_text):
+        page = await with_closest(call.mailbox, resolved.query, arguments.limit, page, headers)
 
     maker = Rows(call.mailbox, who, name_folders=page.searched.single is None, answers=resolved.last_words.answers)
-    rows = await maker.of(page.hits, arguments.preview)
-    shown = fitting(rows)
+    rows = await maker.of([*page.hits, *page.closest], arguments.preview)
+    fit = fitting(rows)
+    rows, closest = rows[: len(page.hits)], rows[len(page.hits) : fit]
+    shown = min(fit, len(rows))
     end = page.hits[shown - 1].place if shown < len(rows) and not page.approximate else page.end
     skipped = page.skipped + page.searched.skipped + maker.skipped
     skipped += await other_gaps(call, resolved, page.searched, found_any=bool(rows))
@@ -142,6 +144,7 @@ async def run(call: Call, arguments: Search) -> Result:
             "next_cursor": page.cursor_at(end).encode(this_search) if end else None,
             "skipped": " ".join(dict.fromkeys(skipped)),
             "messages": rows[:shown],
+            "closest": closest,
         }
     )
 

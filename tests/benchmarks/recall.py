@@ -3,6 +3,7 @@
 import random
 import statistics
 import time
+from functools import partial
 
 from tests.benchmarks.real_mailbox import RealMailbox, half_remembered, shown_text
 from tests.benchmarks.report import Report
@@ -18,10 +19,17 @@ def run(bench):
     newsletters = [uid for uid, content in enumerate(mailbox.real, 1) if b"<table" in content.lower()]
     for kind, uids in (("any mail", range(1, len(mailbox.real) + 1)), ("HTML newsletters", newsletters)):
         trials = [(uid, {"text": phrase}) for uid, phrase in _phrases(client, uids, count)]
-        share = _try(report, f"Four words in a row, from {kind}", trials, lambda **search: _all_pages(client, **search))
+        share = _try(report, f"Four words in a row, from {kind}", trials, partial(_all_pages, client))
         report.at_least(f"Phrases from {kind} that find their message", share, 100, "%")
     trials = [(uid, {"query": words}) for uid, words in half_remembered(client, mailbox, count)]
-    share = _try(report, "Three of its words and one wrong: in the first 10", trials, lambda **s: _first(client, **s))
+    fields = {}
+    share = _try(report, "Three of its words and one wrong, in the first 10", trials, partial(_first, client, fields))
+    report.add(
+        TABLE,
+        "Of those, under `closest`",
+        "Found",
+        sum(fields.get((s["query"], uid)) == "closest" for uid, s in trials),
+    )
     report.at_least("Half-remembered mail in the first 10 rows", share, 90, "%")
     return report
 
@@ -53,9 +61,12 @@ def _try(report, name, trials, search):
     return 100 * found / len(trials)
 
 
-def _first(client, **arguments):
-    rows = expect(client.call("search", limit=10, **arguments), bool).data["messages"]
-    return [row["uid"] for row in rows if row["folder"] == "INBOX"]
+def _first(client, fields, query):
+    """The UIDs of the first 10 rows. `fields` notes in which list of the result each stood."""
+    data = expect(client.call("search", limit=10, query=query), bool).data
+    rows = [(field, row) for field in ("messages", "closest") for row in data.get(field, [])][:10]
+    fields |= {(query, row["uid"]): field for field, row in rows if row["folder"] == "INBOX"}
+    return [row["uid"] for _, row in rows if row["folder"] == "INBOX"]
 
 
 def _all_pages(client, **arguments):

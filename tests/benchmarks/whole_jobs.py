@@ -105,7 +105,8 @@ class Ours(Route):
         return self.call("search", query="from:maria", group_by="from").data["groups"][0]["address"]
 
     def half_remembered(self):
-        return [row["uid"] for row in self._rows(self.scene.remembered_words, limit=10)]
+        data = self.call("search", query=self.scene.remembered_words, limit=10).data
+        return [row["uid"] for row in data["messages"] + data.get("closest", [])]
 
     def top_senders(self):
         return [(group["address"], group["count"]) for group in self.call("search", group_by="from").data["groups"]]

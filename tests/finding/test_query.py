@@ -154,6 +154,15 @@ def test_the_closest_messages(client, user, doublings):
     assert "approximate" not in client.call("search", query="meeting gutter").data
 
 
+def test_a_newsletter_that_has_every_word_by_chance_hides_nothing(client, user):
+    user.append(message("Wanted", "The gutter leaks onto the terrace."))
+    user.append(message("News", ("Filler text. " * 100).join(["Gutter ", "leaks ", "terrace ", "chimney"])))
+    data = client.call("search", query="gutter leaks terrace chimney").data
+    assert ([row["subject"] for row in data["messages"]], data["total"], "approximate" in data) == (["News"], 1, False)
+    assert [(row["subject"], row["lacks"]) for row in data["closest"]] == [("Wanted", ["chimney"])]
+    assert "closest" not in client.call("search", query="gutter leaks terrace").data
+
+
 def test_who_it_is_for_and_where_it_lies(client, user):
     tagged = user.address.replace("@", "+shop@")
     user.append(message("Direct", to=tagged, importance="High"))

@@ -1,4 +1,4 @@
-"""Random queries against a plain filter over what `read_message` shows: the same messages, in order, and their total."""
+"""Random queries against a plain filter over what `read_message` shows: the same messages, order and total."""
 
 import os
 import random

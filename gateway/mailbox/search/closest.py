@@ -1,4 +1,4 @@
-"""The messages that come closest, when none has all the bare words of a query.
+"""The messages that come closest, when none has all the bare words of a query, or has them only by chance.
 
 Each word is searched for alone, which also shows how rare it is. The best candidates by that are then read, and ranked
 by the words that they really show: a rare word counts for more, as does a whole word, the subject, and a short mail.
@@ -23,15 +23,32 @@ from gateway.mailbox.search.matching import ROW_HEADERS, Evidence, row_items
 from gateway.mailbox.search.query import ALL_FIELDS, All, Phrase, Query
 
 _MOST_WORDS = 8
-_MOST_READ, _MOST_BYTES = 200, 6 * 1024 * 1024
+_ROWS_WITH_CLOSEST = 10
+_FEWEST_READ, _MOST_READ, _MOST_BYTES = 20, 200, 6 * 1024 * 1024
 _SHARE_FOR_READING = 0.4  # of the call's time
-_ANY_WORD = 2.0  # what the commonest word weighs; its rarity is added
+_ANY_WORD = 3.0  # what the commonest word weighs; its rarity is added
 _INSIDE_A_WORD, _IN_THE_SUBJECT = 0.5, 1.15
-_USUAL_LENGTH, _LENGTH_MATTERS = 1500, 0.1
+_USUAL_LENGTH, _LENGTH_MATTERS = 1500, 0.15
 
 
-async def closest(mailbox: Mailbox, query: Query, limit: int, exact: SearchPage, headers: Sequence[str]) -> SearchPage:
-    """`exact` is the page that found nothing. It is returned if no message has any of the words either."""
+async def with_closest(
+    mailbox: Mailbox, query: Query, limit: int, exact: SearchPage, headers: Sequence[str]
+) -> SearchPage:
+    """The first page of a search, with the closest messages if it needs them."""
+    words, room = len(query.bare_words), min(limit, _ROWS_WITH_CLOSEST) - len(exact.hits)
+    if exact.found_nothing and words >= 2:
+        hits = await _ranked(mailbox, query, limit, exact, headers)
+        if complete := [hit for hit in hits if not hit.lacks]:  # markup hid a word from the server
+            return replace(exact, total=None, hits=sorted(complete, key=lambda hit: hit.place, reverse=True)[:limit])
+        return replace(exact, total=None, hits=hits[:limit], approximate=True) if hits else exact
+    if words >= 3 and room > 0 and not exact.end and all(hit.scattered for hit in exact.hits):
+        hits = await _ranked(mailbox, query, limit, exact, headers)
+        return replace(exact, closest=[hit for hit in hits if len(hit.lacks) == 1][:room])
+    return exact
+
+
+async def _ranked(mailbox: Mailbox, query: Query, limit: int, exact: SearchPage, headers: Sequence[str]) -> list[Hit]:
+    """Messages with some of the bare words, best first."""
     words = sorted(query.bare_words, key=lambda word: -len(word.text))[:_MOST_WORDS]
     others = tuple(each for each in query.conditions if not (isinstance(each, Phrase) and each.bare))
     found: dict[Phrase, Candidates] = {}
@@ -47,7 +64,7 @@ async def closest(mailbox: Mailbox, query: Query, limit: int, exact: SearchPage,
         for word in query.bare_words
     }
     scores: Counter[tuple[Opened, int, int]] = Counter()
-    if any(each.few_messages for each in found.values()):
+    if few := any(each.few_messages for each in found.values()):
         everything = await ask(mailbox, replace(query, conditions=others), Narrowing.NONE, Asking())
         scores.update({(one.folder, one.rank, uid): 0 for one in everything.folders for uid in one.uids})
     for word, each in found.items():
@@ -55,6 +72,8 @@ async def closest(mailbox: Mailbox, query: Query, limit: int, exact: SearchPage,
             scores.update(dict.fromkeys(((one.folder, one.rank, uid) for uid in one.uids), round(100 * weights[word])))
             await pace()
     best = await paced(10 * len(scores), heapq.nlargest, _MOST_READ, scores, key=lambda key: (scores[key], key[1:]))
+    least = scores[best[: 2 * limit + _FEWEST_READ][-1]] if best else 0
+    best = [key for key in best if scores[key] >= least or few]
 
     hits = await _load(mailbox, query, best, headers)
     ranked = []
@@ -62,10 +81,7 @@ async def closest(mailbox: Mailbox, query: Query, limit: int, exact: SearchPage,
         if score := await paced(hit.row.length + len(body.text) // 20, _score, hit, body, All(others), weights):
             ranked.append((not hit.lacks, score, hit.place, hit))
     ranked.sort(key=lambda entry: entry[:3], reverse=True)
-    hits = list(filter(Copies().is_first, (hit for *_, hit in ranked)))
-    if complete := [hit for hit in hits if not hit.lacks]:  # markup hid a word from the server
-        return replace(exact, total=None, hits=sorted(complete, key=lambda hit: hit.place, reverse=True)[:limit])
-    return replace(exact, total=None, hits=hits[:limit], approximate=True) if hits else exact
+    return list(filter(Copies().is_first, (hit for *_, hit in ranked)))
 
 
 async def _load(

@@ -36,6 +36,8 @@ class SearchPage:
     last_uid: int | None = None
     """Of a single folder: whatever has a higher UID came after this search."""
     approximate: bool = False
+    closest: Sequence[Hit] = ()
+    """Messages that lack a word, beside matches that may have them all by chance."""
 
     @property
     def found_nothing(self) -> bool:

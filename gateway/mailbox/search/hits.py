@@ -49,6 +49,8 @@ class Hit:
     message: Message | None = None
     """With its structure, once `with_structures` has set it."""
     snippet: str = ""
+    scattered: bool = False
+    """It has the query's bare words only far apart."""
     lacks: Sequence[str] = ()
     """The words that one of the closest messages does not have."""
     matches: list[AttachmentMatch] = field(default_factory=list)

@@ -127,6 +127,7 @@ class LocalFilter:
         evidence = Evidence(hit, body)
         if verdict := evidence.satisfies(self._query.condition):
             hit.snippet = evidence.snippet(self._query.wanted_phrases)
+            hit.scattered = evidence.is_scattered(self._query.bare_words)
         return verdict
 
 

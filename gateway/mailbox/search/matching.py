@@ -37,6 +37,7 @@ BULK_HEADERS = ("From", "List-Id", "List-Unsubscribe", "Precedence", "Auto-Submi
 IMPORTANCE_HEADERS = ("Importance", "X-Priority")
 ROW_HEADERS = (*IDENTITY_HEADERS, *IMPORTANCE_HEADERS)
 
+_LONG_BODY = 2000  # characters
 _UNATTENDED = re.compile(rb"\b(?:(?:no|do[-_.]?not)[-_.]?reply[\w.+-]{0,64}|mailer-daemon)@|_no-?reply@", re.IGNORECASE)
 
 
@@ -60,6 +61,12 @@ class Evidence:
         folded = [phrase.folded for phrase in phrases]
         fields: list[Field] = ["body", "subject", "filename", "from", "to", "cc"]
         return next(filter(None, (self.text(field).snippet(folded) for field in fields)), "") if folded else ""
+
+    def is_scattered(self, words: Iterable[Phrase]) -> bool:
+        """Whether these words lie far apart in a long body, as any few words may by chance."""
+        body, subject = self.text("body"), self.text("subject")
+        in_body = [word.folded for word in words if word.folded in body and word.folded not in subject]
+        return len(body.folded) > _LONG_BODY and not body.has_together(in_body)
 
     def _judge(self, term: Term) -> bool | None:
         hit = self._hit

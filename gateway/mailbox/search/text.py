@@ -11,7 +11,7 @@ from gateway.content.documents.output import fold
 
 _TYPOGRAPHY = {"'": re.compile("[‘’‚ʼ]"), '"': re.compile("[“”„]"), "-": re.compile("[\u2010\u2011]")}
 _QUOTE_MARKS = re.compile(r" >[> ]*(?<= )| >+")
-_SNIPPET, _BEFORE_A_MATCH = 140, 40  # characters
+_SNIPPET, _BEFORE_A_MATCH, _NEAR = 140, 40, 400  # characters
 _PLACES_TRIED = 10  # for each phrase
 
 
@@ -38,6 +38,13 @@ class Text:
     def has_word(self, word: str) -> bool:
         """Whether `word` stands by itself, and not only inside a longer one."""
         return re.search(rf"{re.escape(word)}(?<![^\W_]{re.escape(word)})(?![^\W_])", self.folded) is not None
+
+    def has_together(self, words: Sequence[str]) -> bool:
+        """Whether some stretch of a few sentences holds all these words."""
+        rarest = min(words, key=self.folded.count, default="")
+        places = (found.start() for found in islice(re.finditer(re.escape(rarest), self.folded), _PLACES_TRIED))
+        stretches = (self.folded[max(0, place - _NEAR) : place + _NEAR] for place in places)
+        return any(all(word in stretch for word in words) for stretch in stretches)
 
     def snippet(self, phrases: Sequence[str]) -> str:
         """A short stretch around the place that shows the most of these phrases, or "" if it has none."""
