@@ -77,6 +77,8 @@ def parse_address(text: str) -> Address:
     if named := _NAMED.fullmatch(bare):
         bare = named["address"].strip()
         name = re.sub(r"\\(.)", r"\1", named["quoted"] or named["plain"] or "").strip()
+    if "@" not in text:
+        raise ValueError('it has no @. If a name holds a comma, write "Lee, Ann" <ann@example.org>')
     local, _, domain = bare.rpartition("@")
     if local[:1] == local[-1:] == '"' and _STRAY_DOT.search(local[1:-1]):
         local = local[1:-1]

@@ -55,7 +55,16 @@ def _aliases(value: Any) -> tuple[Address, ...]:
     items = [value] if isinstance(value, str) else value
     if type(items) is not list or not all(isinstance(item, str) for item in items):
         raise ValueError('expected a list of addresses, such as ["Support <support@example.org>"]')
-    return tuple(parse_address(text) for item in items for text in split_addresses(item))
+    aliases: list[Address] = []
+    for text in split_addresses(",".join(line for item in items for line in item.splitlines())):
+        for word in text.split() if all("@" in word for word in text.split()) else [text]:
+            try:
+                if word.startswith(("@", "*")):
+                    raise ValueError("name each address in full")
+                aliases.append(parse_address(word))
+            except ValueError as error:
+                raise ValueError(f"alias {len(aliases) + 1} is not valid: {error}") from None
+    return tuple(aliases)
 
 
 def _url(text: str) -> str:

@@ -71,7 +71,8 @@ class Rules:
             return next((other for other in rules if other.grants.get(key) and _overlap(rule, other)), None)
 
         for key, value in rule.grants.items():
-            if _is_stricter(value, getattr(self._floor, key)):
+            names_senders = key == "from_allow" and len(value.named) == len(value.patterns) > 0  # `*` grants none
+            if _is_stricter(value, getattr(self._floor, key)) and not names_senders:
                 yield key, f"it is stricter than {flag_name(key)}, and rules only grant. Tighten the flag instead"
             if value is False and (other := granted_elsewhere(key)):
                 yield key, f"it cannot take away what rule {other.number} grants. Name them in that rule's `except`"
