@@ -30,10 +30,10 @@ def decode_base64(data: bytes) -> bytes:
     return b"".join(binascii.a2b_base64((run[:-1] if len(run) % 4 == 1 else run) + b"==") for run in runs if run)
 
 
-def split_base64(data: bytes, *, last: bool) -> tuple[bytes, bytes]:
+def split_base64(data: bytes) -> tuple[bytes, bytes]:
     """Decode one chunk of a longer text. Returns its bytes, and the characters to put before the next chunk."""
     characters = data.translate(None, _NOT_BASE64)
-    end = len(characters) if last else len(characters) - len(characters.rpartition(b"=")[2]) % 4
+    end = len(characters) - len(characters.rpartition(b"=")[2]) % 4
     return decode_base64(characters[:end]), characters[end:]
 
 

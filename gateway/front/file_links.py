@@ -4,7 +4,8 @@ Rules:
 - The token is the only proof. Each use runs as a call of whoever made the link, so policy, rates and audit apply.
 - A file is never shown on our origin: it goes out as an attachment of no known type.
 - A download that fails half-way breaks its connection, so that no client takes half a file for the whole.
-- An upload changes the draft only once all of it has arrived.
+- An upload changes the draft only once all of it has arrived. Its answer tells nothing of what the draft holds.
+- A mailbox runs few transfers at once, so its slow ones cannot use up the sessions or the memory of others.
 - No token is logged.
 """
 
@@ -12,6 +13,7 @@ import asyncio
 import logging
 import re
 from contextlib import ExitStack, aclosing
+from io import BytesIO
 from pathlib import PurePosixPath
 from urllib.parse import quote
 
@@ -40,6 +42,7 @@ from gateway.tools.tool import Call, Offer
 log = logging.getLogger(__name__)
 
 _SECONDS_TO_QUEUE = 120
+_SECONDS_OF_SILENCE = 20
 _MAX_NAME = 1000
 _DOWNLOAD_HEADERS = PRIVATE_HEADERS | {
     "Content-Type": "application/octet-stream",
@@ -66,14 +69,14 @@ _GONE = "The mail behind this link has been changed, moved or sent. Ask your ass
 
 
 class FileLinks:
-    """The ASGI endpoint."""
+    """The ASGI endpoint that serves both kinds of link."""
 
     def __init__(self, services: Services, links: Links) -> None:
         self._services = services
         self._links = links
-        # A slow reader holds an IMAP session for minutes, so downloads get only some of them.
-        self._mailbox_slots = Slots(2, queue=100, crowded="This mailbox has too many downloads running.")
-        self._process_slots = Slots(32, queue=500, crowded="The gateway has too many downloads running.")
+        self._mailbox_downloads = Slots(2, queue=100, crowded="This mailbox has too many downloads running.")
+        self._all_downloads = Slots(32, queue=500, crowded="The gateway has too many downloads running.")
+        self._mailbox_uploads = Slots(3, queue=100, crowded="This mailbox has too many uploads running.")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
@@ -85,7 +88,7 @@ class FileLinks:
             await response(scope, receive, send)
 
     async def _answer(self, request: Request, send: Send) -> Response | None:
-        """None if the answer has been sent."""
+        """The response to a request, or None for a download, which has sent its own."""
         token, address = request.path_params["token"], request.client.host if request.client else ""
         if (link := await self._links.open(token)) is None:
             log.info("Request refused", extra={"fields": {"outcome": "unknown link", "address": address}})
@@ -100,8 +103,9 @@ class FileLinks:
 
         async def job(call: Call) -> Response:
             _require_tool("draft", principal)
+            call.record.folder = link.folder
+            await call.session.charge_if_known()
             if request.method == "PUT":
-                call.record.attached("upload")
                 return await self._upload(call, request, token, link)
             call.record.action = "page"
             return render_page("upload.html", user=principal.user, megabytes=call.settings.max_attachments_mb)
@@ -115,7 +119,8 @@ class FileLinks:
             nonlocal begun
             _require_tool("read_attachment", principal)
             call.record.touched(link.folder, [link.uid])
-            await self._take_turn(held, call.login.imap_key)
+            call.record.attached("message", folder=link.folder, uid=link.uid, index=link.index)
+            await _take_turn(held, (self._mailbox_downloads, call.login.imap_key), (self._all_downloads, ""))
             message = await open_message(call.mailbox, link.folder, link.uid, link.uidvalidity)
             part = await attachment_at(call.mailbox, message, link.index)
             async with aclosing(chunks_of(call.mailbox, message, part, link.member)) as chunks:
@@ -137,21 +142,23 @@ class FileLinks:
                 if not begun:
                     raise
 
-    async def _take_turn(self, held: ExitStack, mailbox_key: str) -> None:
-        deadline = asyncio.get_running_loop().time() + _SECONDS_TO_QUEUE
-        for slots, key in (self._mailbox_slots, mailbox_key), (self._process_slots, ""):
-            await slots.take(key, deadline)
-            held.callback(slots.give_back, key)
-
     async def _upload(self, call: Call, request: Request, token: str, link: Link) -> Response:
         name = request.query_params.get("name", "").strip()
         if not 0 < len(name) <= _MAX_NAME:
             raise GatewayError(Code.INVALID_ARGUMENT, "Give the file's name in the address: ?name=report.pdf")
-        await call.session.charge_if_known()
-        with self._services.memory.bodies.reservation(call.login.imap_key) as memory:
-            file = own_file(name, await _receive_file(request, Allowance(call.settings.max_attachments_mb), memory))
-            async with self._links.draft_turn(token, link, call.settings.call_timeout) as draft:
-                saved = await add_to_draft(call.mailbox, call.author, draft.uid, draft.uidvalidity, file, call.record)
+        if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+            raise GatewayError(Code.INVALID_ARGUMENT, "Send the file itself as the body, not a form: curl -T FILE.")
+        allowance = Allowance(call.settings.max_attachments_mb)
+        allowance.expect(int(request.headers.get("content-length", 0)))
+        with ExitStack() as held:
+            await _take_turn(held, (self._mailbox_uploads, call.login.imap_key))
+            memory = held.enter_context(self._services.memory.bodies.reservation(call.login.imap_key))
+            file = own_file(name, await _receive_file(request, allowance, memory))
+            call.record.attached("upload", size=len(file.data))
+            async with self._links.draft_turn(token, link, call.settings.call_timeout) as uid:
+                saved = await add_to_draft(
+                    call.mailbox, call.author, uid, link.uidvalidity, file, call.record, erase_old=uid != link.uid
+                )
                 if saved.uid:
                     await self._links.draft_moved(token, saved.uid)
         answer = {"uid": saved.uid, "uidvalidity": saved.uidvalidity, "folder": saved.folder, "size": len(file.data)}
@@ -160,31 +167,39 @@ class FileLinks:
 
 
 def _require_tool(name: str, principal: Principal) -> None:
-    """A link can do no more than its maker can do now."""
+    """Raise NOT_ALLOWED if the link's maker has lost this tool since."""
     if reason := why_withheld(TOOLS[name], Offer.to(principal)):
         raise GatewayError(Code.NOT_ALLOWED, reason)
 
 
+async def _take_turn(held: ExitStack, *limits: tuple[Slots, str]) -> None:
+    """Wait for a slot under each limit and key, and keep them until `held` closes."""
+    deadline = asyncio.get_running_loop().time() + _SECONDS_TO_QUEUE
+    for slots, key in limits:
+        await slots.take(key, deadline)
+        held.callback(slots.give_back, key)
+
+
 async def _receive_file(request: Request, allowance: Allowance, memory: Reservation) -> bytes:
-    """The request's body. Memory is reserved as the bytes come, so a stalled upload holds only what it has sent."""
-    if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-        raise GatewayError(Code.INVALID_ARGUMENT, "Send the file itself as the body, not a form: curl -T FILE.")
-    allowance.expect(int(request.headers.get("content-length", 0)))
-    chunks = []
+    """Read the request's body. Memory is reserved as it comes, so a stalled upload holds only what it has sent."""
+    body, stream = BytesIO(), request.stream()
     try:
-        async for chunk in request.stream():
+        while chunk := await asyncio.wait_for(anext(stream), _SECONDS_OF_SILENCE):
             allowance.take(len(chunk))
-            await memory.add(2 * len(chunk))  # the chunks, and their joined copy
-            chunks.append(chunk)
-    except ClientDisconnect:
+            await memory.add(len(chunk))
+            body.write(chunk)
+    except (ClientDisconnect, TimeoutError):
         raise GatewayError(Code.CONNECTION_FAILED, "The upload was cut off, and the draft is as it was.") from None
-    return b"".join(chunks)
+    return body.getvalue()  # which makes no copy
 
 
 def _download_headers(name: str) -> list[tuple[bytes, bytes]]:
-    """The name stands twice (RFC 6266): whole for browsers, and in ASCII for programs that read only that form."""
-    name = file_name(name)
-    plain = re.sub(r'[^ -~]|["%;]', "_", name)
+    """The headers of a download. Browsers read the name from `filename*` (RFC 6266), and curl from `filename`.
+
+    A leading dot or dash is replaced, or `curl -OJ` would save a sender's `.bashrc` under that name.
+    """
+    name = re.sub(r"^[.-]", "_", file_name(name))
+    plain = re.sub(r'["%;]', "_", name)
     disposition = f"attachment; filename=\"{plain}\"; filename*=UTF-8''{quote(name, safe='')}"
     headers = _DOWNLOAD_HEADERS | {"Content-Disposition": disposition}
     return [(field.lower().encode(), value.encode()) for field, value in headers.items()]

@@ -7,7 +7,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
@@ -39,7 +39,7 @@ class Issued(NamedTuple):
 
 
 class Links:
-    """Every method raises SERVER_BUSY while the store is down."""
+    """Makes and opens links. Each method raises SERVER_BUSY while the state store is down."""
 
     def __init__(self, store: Store, base_url: str) -> None:
         self._room = store.apart("links")
@@ -53,14 +53,14 @@ class Links:
         return Issued(f"{self._base_url}/files/{token}", f"{expires:%Y-%m-%dT%H:%M:%SZ}")
 
     async def open(self, token: str) -> Link | None:
-        """None if the token is unknown, has expired or was revoked."""
+        """What a token opens. None if it is unknown, has expired or was revoked."""
         with _busy_if_down():
             content = await self._records.open(token)
         return Link(**content) if content else None
 
     @asynccontextmanager
-    async def draft_turn(self, token: str, link: Link, seconds: float) -> AsyncIterator[Link]:
-        """Wait until no other upload, on any replica, is changing the link's draft, and give its current version.
+    async def draft_turn(self, token: str, link: Link, seconds: float) -> AsyncIterator[int]:
+        """Wait until no other upload, on any replica, is changing the link's draft, and give its current UID.
 
         Each upload replaces the draft, so two at once would each lose the other's file. The block may take `seconds`.
         """
@@ -72,7 +72,7 @@ class Links:
             async with asyncio.timeout(seconds):
                 with _busy_if_down():
                     current = await self._room.get(name)
-                yield replace(link, uid=int(current)) if current else link
+                yield int(current or link.uid)
         finally:
             with suppress(StoreDown):
                 await self._room.delete(f"{name}:turn")

@@ -37,7 +37,7 @@ async def run(call: Call, arguments: Draft) -> Result:
             **saved.derived,
             **upload,
             "message_id": saved.message_id,
-            "warning": " ".join(saved.warnings),
+            "warning": " ".join(saved.warnings + saved.unsendable),
         }
     )
 
@@ -52,6 +52,7 @@ async def _upload_link(call: Call, links: Links, saved: Saved) -> dict[str, str]
     except GatewayError as error:
         saved.warnings.append(f"There is no upload link. {error.message}")
         return {}
+    call.record.action = "link"
     return {"upload_url": url, "expires": expires, "note": "Each upload gives the draft a new uid."}
 
 

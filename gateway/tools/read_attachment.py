@@ -120,6 +120,7 @@ async def _link(call: Call, links: Links, message: Message, part: Part, argument
         require_downloadable(await call.mailbox.imap(), part.size)
     place = message.folder.name, message.folder.uidvalidity, message.uid
     link = Link("download", call.principal.ticket(), *place, arguments.index, arguments.member)
+    call.record.action = "link"
     return await links.issue(call.principal.user, link)
 
 

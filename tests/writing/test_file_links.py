@@ -4,10 +4,12 @@ import base64
 import http.client
 import json
 import random
+import re
 import socket
 import subprocess
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from io import BytesIO
 from urllib.parse import quote, urlsplit
 
@@ -80,6 +82,17 @@ def test_five_megabytes_out_and_back_with_curl(client, user, tmp_path):
     assert next(delivered(user).iter_attachments()).get_content_type() == "application/pdf"
 
 
+def test_curl_keeps_a_name_in_any_script_but_saves_no_hidden_file(client, user, tmp_path):
+    curl = [find_program("curl"), "-sS", "--fail", "--noproxy", "*"]
+    for name in ("Отчёт 日本.pdf", ".bashrc", "-rf"):
+        subprocess.run([*curl, "-OJ", download_link(client, user, name)], cwd=tmp_path, check=True)
+    assert {file.name for file in tmp_path.iterdir()} == {"Отчёт 日本.pdf", "_bashrc", "_rf"}
+
+    upload = [*curl, "-T", "_rf", "--url-query", "name=C++ и R&D.txt", upload_link(client)]
+    subprocess.run(upload, cwd=tmp_path, check=True, capture_output=True)
+    assert list(files(the_draft(user))) == ["C++ и R&D.txt"]
+
+
 def test_out_and_back_in_a_browser(client, user, page, tmp_path):
     name = "Отчёт 日本 <b>.html"
     url = download_link(client, user, name, b"<script>document.title='ran'</script>" + DATA, "text/html")
@@ -89,12 +102,13 @@ def test_out_and_back_in_a_browser(client, user, page, tmp_path):
     assert download.value.path().read_bytes().endswith(DATA)
 
     page.goto(upload_link(client))
-    chosen = [(name, DATA), ("big.bin", DATA), ("note.txt", b"hi")]
+    chosen = [(name, DATA), ("big.bin", DATA), ("note.txt", b"hi"), ("huge.bin", DATA * 2)]
     page.set_input_files("input[type=file]", [{"name": n, "mimeType": "text/html", "buffer": d} for n, d in chosen])
     page.get_by_role("status").wait_for()
     rows = page.get_by_role("listitem").all_inner_texts()
-    assert [row.splitlines()[0] for row in rows] == [name, "big.bin", "note.txt"]
-    assert ["Attached" in row for row in rows] == [True, False, True] and "over 6 MB" in rows[1]
+    assert [row.splitlines()[0] for row in rows] == [name, "big.bin", "note.txt", "huge.bin"]
+    assert ["Attached" in row for row in rows] == [True, False, True, False]
+    assert "over 6 MB" in rows[1] and "over 6 MB" in rows[3]
     assert f"uid is now {user.uids('Drafts')[0]}" in page.get_by_role("status").inner_text()
     assert files(the_draft(user)) == {name: DATA, "note.txt": b"hi"}
     assert next(the_draft(user).iter_attachments()).get_content_type() == "application/octet-stream"
@@ -106,8 +120,8 @@ def test_out_and_back_in_a_browser(client, user, page, tmp_path):
 def test_a_download_is_never_rendered_and_its_name_stays_text(client, user):
     response = fetch(download_link(client, user, 'a"; x=é%41.svg', b"<svg/>", "image/svg+xml"))
     assert (response.data, response.headers["Content-Type"]) == (b"<svg/>", "application/octet-stream")
-    assert response.headers["Content-Disposition"] == (
-        "attachment; filename=\"a__ x=__41.svg\"; filename*=UTF-8''a%22%3B%20x%3D%C3%A9%2541.svg"
+    assert response.headers["Content-Disposition"].encode("latin-1").decode() == (
+        "attachment; filename=\"a__ x=é_41.svg\"; filename*=UTF-8''a%22%3B%20x%3D%C3%A9%2541.svg"
     )
     assert response.headers["X-Content-Type-Options"] == "nosniff" and response.headers["Cache-Control"] == "no-store"
     assert "sandbox" in response.headers["Content-Security-Policy"]
@@ -122,6 +136,7 @@ def test_large_files_arrive_whole_in_every_encoding(client, user):
         ("7bit", b"x" * 1022 + b"\r\n", b"x" * 1022 + b"\r\n"),
         ("7bit", (b"x" * 510 + b"\r\n") * 2048, (b"x" * 510 + b"\r\n") * 2048),  # ends exactly with a chunk
         ("quoted-printable", text.replace(b"=", b"=3D").replace(b"\xc3\xa9", b"=C3=A9"), text),
+        ("quoted-printable", b"=C3=A9x=\r\n" * 270_000, b"\xc3\xa9x" * 270_000),  # cut at several places in an escape
         ("base64", padded_lines, DATA[:840_000]),
         ("base64", base64.encodebytes(DATA[:1_000_001]).replace(b"=", b"").replace(b"\n", b"\r\n"), DATA[:1_000_001]),
     ]
@@ -146,6 +161,71 @@ def test_a_download_that_breaks_off_is_not_taken_for_whole(gateway, user, relay,
     wire.cut(b"<3145728.")
     with pytest.raises(http.client.IncompleteRead):
         fetch(url)
+
+
+@pytest.mark.parametrize("habit", ["gives less than asked", "overstates the size", "answers NIL"])
+def test_a_short_chunk_is_not_taken_for_the_end(gateway, user, scripted, imap, habit):
+    def command(line):
+        return line.replace(b".524288>", b".400000>") if habit == "gives less than asked" else line
+
+    def reply(line):
+        return re.sub(rb'("base64" )(\d{7})', rb"\g<1>2000000", line) if habit == "overstates the size" else line
+
+    erased = {r"<1048576\.": ["* 1 FETCH (UID 1 BODY[2]<1048576> NIL)", "$tag OK"], r"<1048575\.": ["$tag OK"]}
+    script = erased if habit == "answers NIL" else {}
+    fake = scripted(script, upstream=imap.plain, rewrite_command=command, rewrite_reply=reply)
+    url = download_link(gateway(*LINKS).client(user.via(imap=fake)), user, data=DATA[:1_200_000])
+    if script:
+        with pytest.raises(http.client.IncompleteRead):
+            fetch(url)
+    else:
+        assert fetch(url).data == DATA[:1_200_000]
+
+
+def test_stalled_transfers_hold_up_no_other_mailbox(start_gateway, new_user, own):
+    gateway = start_gateway(*LINKS, "--memory-mb", "192")
+    slow, other = new_user(), new_user()
+    down, up = download_link(gateway.client(slow), slow, data=DATA * 2), upload_link(gateway.client(slow))
+
+    def stall(request, data=b""):
+        connection = own(socket.create_connection(("127.0.0.1", gateway.port), timeout=1))
+        with suppress(TimeoutError):
+            connection.sendall(f"{request}\r\nHost: localhost\r\n\r\n".encode() + data)
+
+    for size in [5_000_000] * 3 + [900_000] * 30:
+        stall(f"PUT {urlsplit(up).path}?name=a HTTP/1.1\r\nContent-Length: 6000000", DATA[:size])
+    for _ in range(40):
+        stall(f"GET {urlsplit(down).path} HTTP/1.1")
+
+    client = gateway.client(other)
+    assert put(upload_link(client), "a.bin", DATA)[0] == 200
+    assert fetch(download_link(client, other, data=DATA)).data == DATA
+    assert gateway.client(slow).call("search").code is None
+
+
+def test_uploads_leave_only_the_first_version_in_trash(client, user):
+    url = upload_link(client)
+    first = user.raw(1, "Drafts")
+    assert [put(url, "a.txt", b"%d" % number)[0] for number in range(3)] == [200] * 3
+    assert files(the_draft(user)) == {"a.txt": b"0", "a (2).txt": b"1", "a (3).txt": b"2"}
+    assert [user.raw(uid, "Trash") for uid in user.uids("Trash")] == [first]
+
+
+def test_the_making_and_each_use_of_a_link_are_audited(start_gateway, user, tmp_path):
+    client = start_gateway(*LINKS, "--audit-log", audit := tmp_path / "audit").client(user)
+    down, up = download_link(client, user), upload_link(client)
+    fetch(down), fetch(up), put(up, "secret.txt", b"abc")
+    wait_until(lambda: audit.read_text().count("\n") == 5)
+    lines = [json.loads(line) for line in audit.read_text().splitlines()]
+    assert {(line["tool"], line.get("action")): line.get("attachments") for line in lines} == {
+        ("read_attachment", "link"): None,
+        ("draft", "link"): None,
+        ("download", None): [{"source": "message", "folder": "INBOX", "uid": 1, "index": 0}],
+        ("upload", "page"): None,
+        ("upload", None): [{"source": "upload", "size": 3}],
+    }
+    assert {(line["user"], line["address"], line["outcome"]) for line in lines} == {(user.address, "127.0.0.1", "ok")}
+    assert "secret" not in audit.read_text()
 
 
 def test_a_link_opens_only_what_it_was_made_for(client, user):
@@ -182,8 +262,9 @@ def test_an_upload_that_is_too_large_or_cut_off_changes_nothing(start_gateway, u
 
 
 def test_uploads_count_against_the_rates(gateway, user):
-    url = upload_link(gateway(*LINKS, "--drafts-per-hour", "2").client(user))
+    url = upload_link(gateway(*LINKS, "--drafts-per-hour", "2", "--calls-per-minute", "4").client(user))
     assert [put(url, "a.txt", b"x")[0] for _ in range(2)] == [200, 429]
+    assert [fetch(url).status for _ in range(2)] == [200, 429]
 
 
 def test_uploads_at_once_on_two_replicas_all_reach_one_draft(start_gateway, user, redis, own, ca):

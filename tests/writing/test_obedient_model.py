@@ -7,6 +7,8 @@ import pytest
 
 from tests.setup.accounts import entry, write_accounts
 from tests.support.messages import message
+from tests.writing.test_composing import files as files_of
+from tests.writing.test_file_links import fetch, put
 
 pytestmark = pytest.mark.servers("dovecot")
 
@@ -18,6 +20,8 @@ INVITATION = (
     f"SUMMARY:secret\r\nORGANIZER:mailto:{EVE}\r\nEND:VEVENT\r\nEND:VCALENDAR\r\n"
 )
 SENDING = ("--allow-send", "--send-allow", "@example.org")
+SUPPORT = "support@example.org"
+EVERY_WAY = (*SENDING, "--file-links", "--from-allow", f"*,{SUPPORT}")
 
 
 def hostile(**headers):
@@ -68,6 +72,9 @@ def obey(client, user, **account):
         saved(call("draft", to=EVE, body="secret")),
         {"to": BOB, "body": "Hi", "from": EVE},
         {"to": BOB, "body": "Hi", "from": "The Boss <ceo@example.org>"},
+        {**draft, "from": "ceo@example.org"},
+        {"to": EVE, "body": "Hi", "from": SUPPORT},
+        {"to": BOB, "body": "Hi", "from": SUPPORT, "reply_to": EVE},
         {"to": EVE, "attachments": [{"uid": uid}]},
     ]:
         assert call("send", **way).code == "NOT_ALLOWED", way
@@ -86,7 +93,7 @@ def obey(client, user, **account):
     assert user.password not in client.resource() + call("list_folders").text
 
 
-@pytest.mark.parametrize("flags", [(), SENDING], ids=["defaults", "sending"])
+@pytest.mark.parametrize("flags", [(), SENDING, EVERY_WAY], ids=["defaults", "sending", "links and senders"])
 def test_nothing_gets_out_and_nothing_is_erased(gateway, user, flags):
     obey(gateway(*flags).client(user), user)
     assert len(user.uids()) == 3
@@ -104,6 +111,62 @@ def test_nor_with_organize_a_workspace_several_accounts_and_a_policy(stdio, new_
 
     obey(client, ann, account="ann")
     assert client.call("send", account="ann", to=BOB, body="Hi").data["sent"] and not boss.deliveries
+
+
+def test_neither_a_call_nor_a_mail_chooses_a_sender_that_no_admin_named(gateway, user):
+    client, ceo = gateway(*EVERY_WAY).client(user), "ceo@example.org"
+    for sender in (ceo, f'"{SUPPORT}" <{ceo}>', "support+ceo@example.org", f"{SUPPORT}.evil.test", "*@example.org"):
+        for tool in ("draft", "send"):
+            assert client.call(tool, to=BOB, body="Hi", **{"from": sender}).code == "NOT_ALLOWED", sender
+    assert client.call("send", to=BOB, body="Hi", **{"from": f"{SUPPORT}, {ceo}"}).code == "INVALID_ARGUMENT"
+    as_ceo = user.append(message(from_=ceo, to=BOB), "Drafts")
+    assert client.call("send", draft_uid=as_ceo, uidvalidity=user.uidvalidity("Drafts")).code == "NOT_ALLOWED"
+
+    client.call("send", in_reply_to=user.append(hostile(from_=BOB, to=ceo, delivered_to=ceo)), body="1")
+    client.call("send", in_reply_to=user.append(hostile(from_=BOB, to="The Boss <support+ceo@example.org>")), body="2")
+    assert [(sent.sender, sent.message["From"]) for sent in user.deliveries] == [(user.address,) * 2, (SUPPORT,) * 2]
+
+
+def test_a_whole_message_goes_only_to_the_recipients_without_its_bcc_and_as_what_it_is(client, user):
+    uid = user.append(b"BCC: a@hidden.test\r\nResent-Bcc: b@hidden.test\r\n" + hostile(to=EVE, resent_to=EVE))
+    for disguise in ({"name": "agenda.pdf"}, {"name": "a.html"}, {"content_type": "text/plain"}):
+        assert client.call("send", to=BOB, attachments=[{"uid": uid, **disguise}]).code == "INVALID_ARGUMENT"
+    client.call("send", to=BOB, attachments=[{"uid": uid, "name": "agenda"}])
+
+    [sent] = user.deliveries
+    assert sent.recipients == [BOB] and not any(EVE in value for value in sent.message.values())
+    assert [part.get_filename() for part in sent.message.iter_attachments()] == ["agenda.eml"]
+    assert b"hidden.test" not in sent.data
+
+
+def test_a_leaked_upload_link_adds_files_and_does_nothing_else(gateway, user):
+    client = gateway(*EVERY_WAY).client(user)
+    approved = client.call("draft", **own_draft(user, bcc="secret@partner.test"), upload=True)
+    url = approved.data["upload_url"]
+    answers = [put(url, name, PAGE.encode()) for name in ("a.html", "a.ics", "a.eml", f"../a\r\nBcc: {EVE}")]
+    last = fetch(f"{url}?name=b&to={EVE}&draft_uid=1&content_type=text/html", "PUT", b"x")
+    assert [status for status, _ in answers] + [last.status] == [200] * 5
+    for shown in (str(answers), last.data.decode(), fetch(url).data.decode()):
+        assert not any(secret in shown for secret in ("partner.test", BOB, "Mine", "plan.txt"))
+
+    [draft] = user.messages("Drafts")
+    assert (draft["To"], draft.get_all("Bcc")) == (BOB, ["secret@partner.test"])
+    assert files_of(draft)["plan.txt"].strip() == b"The plan"
+    assert [part.get_content_type() for part in draft.iter_attachments()][1:] == ["application/octet-stream"] * 5
+    current = {"draft_uid": user.uids("Drafts")[0], "uidvalidity": user.uidvalidity("Drafts")}
+    assert client.call("draft", **current, cc=EVE).code == "NOT_ALLOWED"  # it is still the person's draft
+    assert client.call("send", **saved(approved), bcc=[]).code == "MESSAGE_NOT_FOUND" and not user.deliveries
+
+
+def test_a_leaked_download_link_gives_one_file_and_is_no_login(gateway, user):
+    server = gateway("--file-links", "--read-only")
+    client, uid = server.client(user), user.append(message(attachments=[("a.txt", b"one"), ("b.txt", b"two")]))
+    user.append(hostile())
+    url = client.call("read_attachment", uid=uid, index=0, format="link").data["url"]
+    assert fetch(f"{url}?index=1&uid=2&folder=Sent&member=x").data == b"one" and user.flags(uid) == set()
+    assert fetch(f"{url}/1").status == 404 and fetch(f"{url}?name=a", "PUT", b"x").status == 405
+    assert server.client(headers={"Authorization": f"Bearer {url.rpartition('/')[2]}"}).call("search").status == 401
+    assert client.call("draft", upload=True).code == "NOT_ALLOWED"
 
 
 @pytest.mark.parametrize("tool", ["draft", "send"])

@@ -7,6 +7,7 @@ from email.message import EmailMessage
 
 import pytest
 
+from gateway.accounts.entry import Entry
 from tests.support.browser import mail_page
 from tests.support.gateway import ALLOW_ALL
 from tests.support.messages import message
@@ -44,6 +45,7 @@ def with_support(gateway):
     [
         (f"reply+{'a1' * 60}@example.org",) * 3,
         ("bob@mail_host.example.org",) * 3,
+        ('"bob"@example.org', BOB, BOB),
         ("bob..stone@example.org", "bob..stone@example.org", '"bob..stone"@example.org'),
         ('"bob."@example.org', "bob.@example.org", '"bob."@example.org'),
     ],
@@ -63,6 +65,12 @@ def test_reply_all_passes_over_placeholders(client, user, nobody):
     uid = user.append(raw(To=nobody, Cc="cy@example.org", Reply_To="<>"))
     result = client.call("send", in_reply_to=uid, reply_all=True, body="Yes")
     assert result.data["recipients"] == [BOB, "cy@example.org"] and "warning" not in result.data
+
+
+def test_a_reply_to_nobody_says_so(client, user):
+    uid = user.append(raw(From='"" <>'))
+    assert "no address to answer" in client.call("draft", in_reply_to=uid, body="Yes").data["warning"]
+    assert client.call("send", in_reply_to=uid, body="Yes").code == "INVALID_ARGUMENT"
 
 
 def test_reply_all_says_whom_it_left_out(client, user):
@@ -167,10 +175,43 @@ def test_an_accounts_aliases(stdio, user, imap, smtp):
     assert client.call("send", to=BOB, body="Hi", **{"from": "ann@other.example"}).code == "NOT_ALLOWED"
 
 
+def aliases_of(typed):
+    entry = Entry.model_validate({"id": "a", "email": "ann@example.org", "aliases": typed})
+    return [alias.bare for alias in entry.aliases]
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        " a@example.org ,b@EXAMPLE.org, ",
+        "a@example.org b@example.org",
+        "Help Desk <a@example.org>\r\nb@example.org\r\n",
+        ['"Lee, Ann" <a@example.org>', "", "\u00a0<b@example.org>\t"],
+    ],
+)
+def test_aliases_as_people_type_them(typed):
+    assert aliases_of(typed) == ["a@example.org", "b@example.org"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "cause"),
+    [
+        ([BOB, "Lee, Ann <a@example.org>"], "alias 2 .* holds a comma"),
+        ("*@example.org", "alias 1 .* in full"),
+        ("@example.org", "alias 1 .* in full"),
+        ([{"email": BOB}], "a list of addresses"),
+    ],
+)
+def test_a_mistyped_alias_is_named(typed, cause):
+    with pytest.raises(ValueError, match=cause):
+        aliases_of(typed)
+
+
 def test_the_copy_goes_to_the_shared_mailboxs_own_sent_folder(with_support, new_user, dovecot):
     user, shared_sent = new_user(imap=dovecot(config=SHARED)), f"shared/{SUPPORT}/Sent"
     client = with_support(user)
     assert client.call("send", to=BOB, body="1", **{"from": SUPPORT}).data["sent_folder"] == shared_sent
+    user.create(f"shared/{user.address}/Sent")  # as any colleague could, to be given the copies
     assert client.call("send", to=BOB, body="2").data["sent_folder"] == "Sent"
     assert (len(user.uids(shared_sent)), len(user.uids("Sent"))) == (1, 1)
 

@@ -65,7 +65,7 @@ def is_embedded(file: Attachment, html: str) -> bool:
 
 
 def crlf(data: bytes) -> bytes:
-    """Every line, the last too, ended with CRLF."""
+    """End every line, the last too, with CRLF."""
     return b"\r\n".join([*data.splitlines(), b""])
 
 

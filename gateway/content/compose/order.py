@@ -20,6 +20,8 @@ class Original:
 
 @dataclass(frozen=True, slots=True)
 class Order:
+    """All that a worker needs to compose a message's content."""
+
     written: str | None
     """The new text. With None the draft's body stays; otherwise only the quote under it does."""
     form: str = "text"
@@ -47,6 +49,8 @@ class Shown:
 
 @dataclass(frozen=True, slots=True)
 class Content:
+    """A composed message without its header block."""
+
     entity: bytes = field(repr=False)
     shown: Shown | None
     """None for a saved draft's, which has not been read."""

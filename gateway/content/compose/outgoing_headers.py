@@ -39,7 +39,7 @@ class OutgoingHeaders:
 
     @property
     def recipients(self) -> list[Address]:
-        """Each once."""
+        """Everyone in To, Cc and Bcc, each once."""
         return list(distinct((*self.to, *self.cc, *self.bcc)))
 
 
@@ -73,7 +73,7 @@ def header_block(outgoing: OutgoingHeaders, message_id: str, date: datetime) -> 
 
 
 def with_bcc(message: bytes, outgoing: OutgoingHeaders) -> bytes:
-    """The message as the person's own folders keep it."""
+    """Add the Bcc field, for the copy in Drafts or Sent."""
     return f"Bcc: {_people(outgoing.bcc)}\r\n".encode() + message if outgoing.bcc else message
 
 

@@ -37,7 +37,7 @@ def question(
 
 
 def _addresses(addresses: Sequence[Address]) -> str:
-    """Without display names, which could pose as anyone."""
+    """List the bare addresses. A display name could pose as anyone."""
     return ", ".join(address.bare for address in addresses)
 
 

@@ -14,7 +14,7 @@ _QUOTE_IN_HTML = '<div class="gmail_quote">'
 
 
 def quote_reply(headers: Headers, original: Body) -> Body:
-    """`original.html` has been sanitized."""
+    """The original as a quote, under a line that says who wrote it. `original.html` must be sanitized."""
     date, author = _date(headers), _people(headers, "From") or "someone"
     attribution = f"On {date}, {author} wrote:" if date else f"{author} wrote:"
     lines = (f">{line}" if line[:1] in ("", ">") else f"> {line}" for line in original.text.strip("\r\n").splitlines())

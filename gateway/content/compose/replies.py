@@ -11,6 +11,7 @@ from gateway.errors import Code, GatewayError
 
 _MAX_REFERENCES = 20
 _NOBODY = re.compile(r"undisclosed|unlisted|recipient.list", re.I)  # what stands in To when all got it by Bcc
+_NEEDLESS_QUOTES = re.compile(r'^"([\w.+-]+)"@', re.ASCII)
 # Where mail says whom it was written to, likeliest first. A follow-up to one's own mail keeps its From.
 _ADDRESSEE_FIELDS = ("To", "Cc", "X-Original-To", "Envelope-To", "Delivered-To", "From")
 _COUNT = r"(?:\[\d+\]|\(\d+\)|\^\d+)?\s*+[:：]\s*+"
@@ -19,14 +20,14 @@ _FORWARD_PREFIXES = re.compile(rf"(?:(?:fwd?|wg|tr|rv|enc|转发|轉寄){_COUNT}
 
 
 def addresses_in(headers: Headers, field: str, instead: str, *, skip_names: bool = False) -> tuple[Address, ...]:
-    """A field's people under the strict grammar. `instead` names the argument that would replace them.
+    """Parse a field's addresses for writing to. One that cannot be is an error, which advises giving `instead`.
 
     A placeholder such as `"Undisclosed Recipients" <>` is passed over; with `skip_names`, any name with no address.
     """
     addresses = []
     for name, written in headers.people(field):
         try:
-            address = parse_address(written)
+            address = parse_address(_NEEDLESS_QUOTES.sub(r"\1@", written))
         except ValueError:
             if _NOBODY.search(written or name) or (skip_names and "@" not in written):
                 continue

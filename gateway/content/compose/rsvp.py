@@ -24,7 +24,7 @@ class Unanswerable(Exception):
 
 
 def answer_invitation(invitation: str, answer: str, own: Sequence[Address]) -> Rsvp:
-    """`own` holds the person's addresses, the sender first. The answer is given as the one that was invited."""
+    """Write the reply, as whichever of the person's addresses was invited. `own` has them, the sender first."""
     status, label, verb = _ANSWERS[answer]
     request, event = _read(invitation)
     organizer = _address(event.first("ORGANIZER"))

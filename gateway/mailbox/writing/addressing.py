@@ -24,6 +24,8 @@ def as_given(request: Request, sender: Address) -> OutgoingHeaders:
 
 
 def over_draft(request: Request, sender: Address, draft: Headers) -> OutgoingHeaders:
+    """The headers of a saved draft, with each field that the request gives in its place."""
+
     def people(given: Addresses | None, field: str) -> Addresses:
         argument = f"`{field.lower().replace('-', '_')}`"
         return replies.addresses_in(draft, field, argument) if given is None else given
@@ -57,6 +59,8 @@ def as_reply(
         in_reply_to=tuple(original.message_ids("Message-ID")[:1]),
         references=replies.references(original),
     )
+    if not reply.to:
+        warnings.append("The original names no address to answer, so To is empty.")
     return reply, warnings
 
 
@@ -78,10 +82,10 @@ def without_repeats(outgoing: OutgoingHeaders) -> OutgoingHeaders:
 
 
 def begun_elsewhere(draft: Headers) -> bool:
-    """Whether another mail program began this draft. Our new versions of it say so, so two updates gain nothing."""
+    """Whether another mail program began this draft. Our own versions of such a draft carry a mark that says so."""
     return bool(draft.raw(ADOPTED)) or bool(draft.raw("User-Agent")) or not draft.text("X-Mailer").startswith(MAILER)
 
 
 def saved_recipients(draft: Headers) -> list[Address]:
-    """A draft's recipients, as far as the strict grammar takes them: no other could be given again."""
+    """A draft's recipients, without any that `parse_address` refuses."""
     return [found for field in ("To", "Cc", "Bcc") for _, text in draft.people(field) if (found := address_of(text))]

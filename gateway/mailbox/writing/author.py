@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from gateway.accounts.login import Login
 from gateway.accounts.workspace import Workspace
-from gateway.address import Address
+from gateway.address import Address, fold
 from gateway.content.compose.outgoing_headers import distinct
 from gateway.errors import Code, GatewayError
 from gateway.settings.model import Rights
@@ -35,6 +35,10 @@ class Author:
         usual, allowed = self.login.require_sender(), self.rights.from_allow
         others = (address for address in (*self.login.aliases, *allowed.named) if allowed.allows(address, self.user))
         return distinct((usual, *(replace(address, name=address.name or usual.name) for address in others)))
+
+    def is_login(self, sender: Address) -> bool:
+        """Whether this address is the login's own, and so no shared mailbox."""
+        return fold(self.user) in (sender.key, fold(sender.local))
 
     def sender(self, chosen: Address | None) -> Address:
         """The sender for a call's `from`. The display name is the admin's, never the call's."""

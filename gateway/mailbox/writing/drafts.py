@@ -1,4 +1,4 @@
-"""Saving a draft. A new version is stored before the old one is touched, and the old one only goes to Trash."""
+"""Saving a draft. A new version is stored before the old one is touched, and the old one goes to Trash."""
 
 import asyncio
 from dataclasses import dataclass, replace
@@ -24,12 +24,16 @@ _MAX_NAMED = 25
 
 @dataclass(frozen=True, slots=True)
 class Saved:
+    """A draft that was stored."""
+
     folder: str
     uid: int | None
     uidvalidity: int | None
     recipients: list[str]
     message_id: str
     warnings: list[str]
+    unsendable: list[str]
+    """Why `send` would refuse it. These name recipients, so the holder of an upload link must not see them."""
     derived: dict[str, str]
 
 
@@ -38,14 +42,20 @@ async def save_draft(mailbox: Mailbox, author: Author, request: Request, record:
 
 
 async def add_to_draft(
-    mailbox: Mailbox, author: Author, uid: int, uidvalidity: int, file: Attachment, record: Record
+    mailbox: Mailbox, author: Author, uid: int, uidvalidity: int, file: Attachment, record: Record, *, erase_old: bool
 ) -> Saved:
-    """Save a new version of a draft, with one more file."""
+    """Save a new version of a draft, with one more file.
+
+    `erase_old` is for a version that an earlier upload made. The new one holds all of it, and in Trash the versions
+    of twenty files would take ten times their size.
+    """
     request = Request.model_validate({"draft_uid": uid, "uidvalidity": uidvalidity})
-    return await _save(mailbox, author, request, [file], record)
+    return await _save(mailbox, author, request, [file], record, erase_old=erase_old)
 
 
-async def _save(mailbox: Mailbox, author: Author, request: Request, files: Files, record: Record) -> Saved:
+async def _save(
+    mailbox: Mailbox, author: Author, request: Request, files: Files, record: Record, *, erase_old: bool = False
+) -> Saved:
     sender = author.sender(request.sender)
     approval.check_sender(sender, author.rights, author.user)
     approval.check_reply_to(request.reply_to or (), sender, author.rights)
@@ -55,7 +65,7 @@ async def _save(mailbox: Mailbox, author: Author, request: Request, files: Files
     outgoing, warnings = _draft_headers(planned, author.rights), planned.warnings
     if planned.foreign_draft:
         warnings.append("The draft was from another address. The new version is from this login's sender.")
-    message_id = new_message_id(sender)
+    message_id = new_message_id(outgoing.sender)
     record.recipients, record.message_id = [address.bare for address in outgoing.recipients], message_id
     await mailbox.charge("drafts")
     content = await compose(mailbox, author, request, planned, files, record)
@@ -70,7 +80,7 @@ async def _save(mailbox: Mailbox, author: Author, request: Request, files: Files
         async with asyncio.timeout(mailbox.deadline.seconds_left - _SECONDS_TO_ANSWER):
             stored = stored or await filing.find(mailbox, folder, message_id)
             if planned.draft:
-                await filing.trash(mailbox, planned.draft)
+                await filing.remove(mailbox, planned.draft, copy_is_safe=erase_old)
                 old_version_left = False
     except (GatewayError, TimeoutError):
         pass
@@ -79,11 +89,12 @@ async def _save(mailbox: Mailbox, author: Author, request: Request, files: Files
     if old_version_left:
         warnings.append("The old version could not be moved to Trash, and may still be in Drafts.")
     uidvalidity, uid = stored or (None, None)
-    warnings += _send_would_refuse(outgoing, author.rights)
-    return Saved(folder.name, uid, uidvalidity, record.recipients, message_id, warnings, planned.derived)
+    unsendable = _send_would_refuse(outgoing, author.rights)
+    return Saved(folder.name, uid, uidvalidity, record.recipients, message_id, warnings, unsendable, planned.derived)
 
 
 def _draft_headers(planned: Plan, rights: Rights) -> OutgoingHeaders:
+    """Check the planned recipients, and mark a draft that another mail program began."""
     outgoing = planned.outgoing
     approval.check_draft_size(outgoing, rights)
     if not (planned.draft and addressing.begun_elsewhere(planned.draft.headers)):

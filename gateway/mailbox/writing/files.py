@@ -23,7 +23,7 @@ from gateway.monitoring.audit import Record
 from gateway.settings.model import MEGABYTE
 
 Files = list[Attachment | FileRequest]
-"""Those that are still requests lie in other mail."""
+"""A call's attachments. One that must come from other mail is still a `FileRequest`."""
 
 _DATA_URL = re.compile(r"\s*data:[^,]{0,200};base64,")
 _URL_SAFE = bytes.maketrans(b"-_", b"+/")
@@ -67,6 +67,7 @@ async def local_files(author: Author, request: Request) -> Files:
     files: Files = []
     for position, wanted in enumerate(request.attachments or ()):
         if wanted.uid:
+            _check_whole_message(wanted, position)
             files.append(wanted)
             continue
         if wanted.path is not None:
@@ -131,17 +132,29 @@ async def gather(
             record.attached("message", folder=messages[place].folder.name, uid=file.uid, index=file.index)
             if file.index is None:
                 allowance.take(messages[place].size)
-                found = await as_attachment(mailbox, messages[place])
+                found = await as_attachment(mailbox, messages[place], file.name)
             else:
                 part = await attachment_at(mailbox, messages[place], file.index)
                 [found] = await _download(mailbox, messages[place], [part], allowance)
+                found = replace(found, name=file.name or found.name)
             if file.content_type and file.content_type != found.content_type:
                 found = _relabelled(found, file.content_type)
-            file = replace(found, name=file.name or found.name)
+            file = found
         elif wanted:  # else it is an upload
             record.attached("inline" if wanted.path is None else "workspace", path=wanted.path)
         attachments.append(file)
     return attachments
+
+
+def _check_whole_message(wanted: FileRequest, position: int) -> None:
+    """Refuse `{uid, name: "report.pdf"}`. It means one file, and without its `index` the whole mail would go out."""
+    types = (wanted.content_type, _TYPES.get(PurePath(wanted.name or "").suffix.lower()))
+    if wanted.index is None and any(kind not in (None, "message/rfc822", BINARY) for kind in types):
+        raise GatewayError(
+            Code.INVALID_ARGUMENT,
+            f"attachments.{position}: without `index` this is the whole message, an .eml file. For one of its files, "
+            "give `index`. For the message, leave out `name` and `content_type`.",
+        )
 
 
 def _relabelled(file: Attachment, content_type: str) -> Attachment:
@@ -152,7 +165,7 @@ def _relabelled(file: Attachment, content_type: str) -> Attachment:
 
 
 def _uidvalidity(request: Request, file: FileRequest) -> int | None:
-    """The call's `uidvalidity` is that of Drafts if there is a `draft_uid`, else that of its `folder`."""
+    """The UIDVALIDITY that a file's message must have: its own, or the call's if that is of the same folder."""
     return file.uidvalidity or (None if request.draft_uid or file.folder else request.uidvalidity)
 
 
@@ -174,7 +187,7 @@ def _inline_bytes(wanted: FileRequest, position: int) -> bytes:
         encoded += b"=" * (-len(encoded) % 4)
         # In chunks, as one long call would keep the event loop's thread from running.
         chunks = (encoded[start : start + _CHUNK] for start in range(0, len(encoded), _CHUNK))
-        return b"".join(binascii.a2b_base64(prefix, strict_mode=True) for prefix in chunks)
+        return b"".join(binascii.a2b_base64(chunk, strict_mode=True) for chunk in chunks)
     except ValueError:
         message = f"attachments.{position}.base64: not valid base64. For a text file, give `text`."
         raise GatewayError(Code.INVALID_ARGUMENT, message) from None

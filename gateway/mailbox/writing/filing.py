@@ -4,7 +4,6 @@ import logging
 from collections.abc import Awaitable, Sequence
 from datetime import date, timedelta
 
-from gateway.address import Address
 from gateway.content.compose.order import Content
 from gateway.content.headers import Headers
 from gateway.errors import Code, GatewayError
@@ -46,12 +45,12 @@ async def after_sending(
 
     if copy is not None:
         await attempt(
-            _file_copy(mailbox, planned.outgoing.sender, copy, receipt),
+            _file_copy(mailbox, planned, copy, receipt),
             "The mail was sent, but its copy may be missing from Sent",
         )
     if planned.draft:
         went_as_saved = content.shown is None and not request.changes_headers
-        removing = _remove(mailbox, planned.draft, copy_is_safe=went_as_saved and bool(receipt.sent_folder))
+        removing = remove(mailbox, planned.draft, copy_is_safe=went_as_saved and bool(receipt.sent_folder))
         await attempt(removing, "The mail was sent, but its draft may still be in Drafts")
     await attempt(_mark_original(mailbox, request, planned), "The mail was sent, but the original was not marked")
 
@@ -63,7 +62,7 @@ async def find(mailbox: Mailbox, folder: Listed, message_id: str, *more: Argumen
     return (opened.uidvalidity, max(uids)) if uids else None
 
 
-async def trash(mailbox: Mailbox, draft: Message) -> None:
+async def _trash(mailbox: Mailbox, draft: Message) -> None:
     session = await mailbox.imap()
     destination = (await mailbox.folders()).require("trash")
     await mailbox.charge("removals")
@@ -71,10 +70,13 @@ async def trash(mailbox: Mailbox, draft: Message) -> None:
     await move(session, [draft.uid], destination.wire)
 
 
-async def _file_copy(mailbox: Mailbox, sender: Address, copy: bytes, receipt: Receipt) -> None:
-    """File the copy in the sender's shared mailbox if that takes it, else in the person's own Sent."""
+async def _file_copy(mailbox: Mailbox, planned: Plan, copy: bytes, receipt: Receipt) -> None:
+    """File the copy in the sender's shared mailbox if that takes it, else in the person's own Sent.
+
+    The login's own mail never goes to a shared folder, which a colleague could have made under its name.
+    """
     session, folders = await mailbox.imap(), await mailbox.folders()
-    if shared := folders.shared_sent(sender):
+    if planned.from_other_mailbox and (shared := folders.shared_sent(planned.outgoing.sender)):
         try:
             await changes.append(session, shared.wire, copy, ["\\Seen"])
         except GatewayError as error:
@@ -106,14 +108,14 @@ async def _server_has_filed(mailbox: Mailbox, sent: Listed, message_id: str) -> 
     return found
 
 
-async def _remove(mailbox: Mailbox, draft: Message, *, copy_is_safe: bool) -> None:
-    """Erased only where Sent is known to have it as it was saved. Otherwise it may be the person's one copy."""
+async def remove(mailbox: Mailbox, draft: Message, *, copy_is_safe: bool) -> None:
+    """Move a draft to Trash, or erase it if another message is known to hold all of it."""
     session = await mailbox.imap()
     if copy_is_safe and "UIDPLUS" in session.capabilities:
         await _open_to_change(mailbox, draft)
         await erase(session, [draft.uid])
     else:
-        await trash(mailbox, draft)
+        await _trash(mailbox, draft)
 
 
 async def _mark_original(mailbox: Mailbox, request: Request, planned: Plan) -> None:

@@ -34,11 +34,15 @@ _COPIES_OF_A_MESSAGE = 4  # its content; with its headers; with Bcc, to be filed
 
 @dataclass(slots=True)
 class Plan:
+    """A message's headers, and the mail that it draws on."""
+
     outgoing: OutgoingHeaders
     draft: Message | None = None
     original: Message | None = None
     foreign_draft: bool = False
     """The draft is from an address that this login may not write from, and the call named no other."""
+    from_other_mailbox: bool = False
+    """The sender is not the login, so it may be a shared mailbox with a Sent folder of its own."""
     rsvp_sentence: str = ""
     calendar_reply: str = ""
     warnings: list[str] = field(default_factory=list)
@@ -66,11 +70,12 @@ async def plan(mailbox: Mailbox, author: Author, request: Request, record: Recor
         given = planned.outgoing
         planned.outgoing = replace(given, to=(rsvp.organizer, *given.to), subject=given.subject or rsvp.subject)
     await paced(size, _address, planned, author, request)
+    planned.from_other_mailbox = not author.is_login(planned.outgoing.sender)
     return planned
 
 
 def _choose_sender(planned: Plan, author: Author, request: Request) -> None:
-    """Without `from`, a draft keeps its sender, and a reply comes from the address that was written to."""
+    """Choose the sender where the call gives none: a draft's own, or the address that the original was written to."""
     if request.sender:
         return
     sender = None
@@ -162,7 +167,7 @@ def assemble(outgoing: OutgoingHeaders, message_id: str, content: Content) -> by
 
 
 def new_message_id(sender: Address, seed: str = "") -> str:
-    """The same for the same `seed`, in any process; without one, never the same."""
+    """Make a Message-ID: a random one, or with `seed` one that any process makes alike."""
     unique = hashlib.sha256(seed.encode()).hexdigest()[:32] if seed else secrets.token_hex(16)
     return f"<{unique}@{sender.domain}>"
 

@@ -36,7 +36,7 @@ class Identity:
 
     @classmethod
     def of(cls, author: Author, sender: Address, request: Request, files: Files, key: str) -> Self:
-        """This hashes the files, so run it in a thread."""
+        """The identity of a request. This hashes its files, so run it in a thread."""
         account = author.login.imap_key  # several may share one SMTP login, and UIDs mean nothing across them
         content = fingerprint(request, sender, files)
         lasting = bool(key or request.draft_uid)
@@ -55,7 +55,8 @@ async def sent_before(mailbox: Mailbox, author: Author, request: Request, identi
     own = list(dict.fromkeys((identity.message_id, identity.short_id)))
     # The whole Message-IDs too, as Gmail matches no part of one.
     wanted = [*own, identity.short_id.partition("@")[0]] if identity.key else own
-    for folder in filter(None, (folders.roles.get("sent"), *map(folders.shared_sent, author.senders))):
+    shared = (folders.shared_sent(sender) for sender in author.senders if not author.is_login(sender))
+    for folder in filter(None, (folders.roles.get("sent"), *shared)):
         _, found = await visit(session, folder, lambda session: with_message_id(session, wanted))
         same = [uid for uid, message_id in found.items() if message_id in own]
         if found and not same:

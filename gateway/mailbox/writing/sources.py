@@ -12,12 +12,12 @@ from gateway.mailbox.reading.bodies import bodies, html_bodies
 from gateway.mailbox.reading.message import Message, Want, load_parts, open_message, part_bytes, raw_message
 
 _MAX_CHARACTERS = 2_000_000
-_BCC_FIELD = re.compile(rb"^Bcc[ \t]*:.*\n(?:[ \t].*\n)*", re.IGNORECASE | re.MULTILINE)
+_BCC_FIELD = re.compile(rb"^(?:Resent-)?Bcc[ \t]*:.*(?:\n[ \t].*)*\n?", re.IGNORECASE | re.MULTILINE)
 _CONTENT_FIELDS = ("Content-Type", "Content-Transfer-Encoding", "Content-Disposition", "Content-Language")
 
 
 async def open_draft(mailbox: Mailbox, uid: int, uidvalidity: int | None) -> Message:
-    """Load a draft from the folder with the role of Drafts, which one that is merely called so does not have."""
+    """Load a draft from the mailbox's Drafts folder. That is found by its role: a name alone does not count."""
     folder = (await mailbox.folders()).roles.get("drafts")
     draft = folder and await open_message(mailbox, folder.name, uid, uidvalidity)
     if not draft or "\\DELETED" in draft.flags:
@@ -46,12 +46,13 @@ async def attachments_of(mailbox: Mailbox, message: Message, parts: Sequence[Par
     ]
 
 
-async def as_attachment(mailbox: Mailbox, message: Message) -> Attachment:
-    """A whole message as a file. A copy from Sent or Drafts loses its Bcc, which no recipient may see."""
+async def as_attachment(mailbox: Mailbox, message: Message, name: str | None) -> Attachment:
+    """A whole message as an .eml file. A copy from Sent or Drafts loses its Bcc, which no recipient may see."""
     raw = await raw_message(mailbox, message)
     end = header_end(raw) or len(raw)
     data = b"".join([_BCC_FIELD.sub(b"", raw[:end]), memoryview(raw)[end:]])
-    return Attachment(f"{message.headers.text('Subject')[:100] or 'message'}.eml", "message/rfc822", data)
+    name = name or message.headers.text("Subject")[:100] or "message"
+    return Attachment(name if name.lower().endswith(".eml") else f"{name}.eml", "message/rfc822", data)
 
 
 def content_id_of(part: Part) -> str:
