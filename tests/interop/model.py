@@ -19,7 +19,13 @@ class Model(Stoppable):
     def __init__(self, *steps):
         self.steps, self.results = steps, []
         port = free_port()
-        self.env = {"ANTHROPIC_BASE_URL": f"http://{LOOPBACK}:{port}", "ANTHROPIC_API_KEY": "none-is-needed"}
+        self.env = {
+            "ANTHROPIC_BASE_URL": f"http://{LOOPBACK}:{port}",
+            "ANTHROPIC_API_KEY": "none-is-needed",
+            "ENABLE_TOOL_SEARCH": "false",  # else a model must look the tools up first
+            "MCP_CONNECTION_NONBLOCKING": "false",  # else the first turn does not wait for a slow start
+            "MCP_CONNECT_TIMEOUT_MS": "60000",
+        }
         self._server = ThreadingHTTPServer((LOOPBACK, port), _Handler)
         self._server.model = self
         threading.Thread(target=self._server.serve_forever, args=[0.05], daemon=True).start()

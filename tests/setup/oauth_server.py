@@ -48,6 +48,9 @@ class OAuthServer(Stoppable):
             "oauth_scope": "mail offline_access",
         }
 
+    def expire_access_tokens(self):
+        self._access.clear()
+
     def revoke(self):
         self._access.clear()
         self._refresh.clear()
