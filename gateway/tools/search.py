@@ -132,7 +132,7 @@ async def run(call: Call, arguments: Search) -> Result:
     skipped += await other_gaps(call, resolved, page.searched, found_any=bool(rows))
     if shown < len(rows):
         skipped.append(f"Only {shown} messages fit in one result." + " Go on with next_cursor." * bool(end))
-    if not rows and not cursor and " " in arguments.text:
+    if arguments.text and page.found_nothing and not (cursor or mark):
         skipped.append(_TRY_QUERY)
     folder = page.searched.single
     return Result(

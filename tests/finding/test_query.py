@@ -110,6 +110,9 @@ def test_a_large_folder_is_searched_by_what_is_shown(connect, user, relay, imap)
         "<p style='font-family:Calibri'>The roof&nbsp;<b>leaks</b> at R&amp;D, said Herr M&uuml;ller. Insur<i>ance</i>"
     )
     user.append(message("Page", None, html=page))
+    user.append(
+        message("Marks", None, html=f"<ol><li>CO<sub>2</sub> <a href='https://a.example/{'x' * 100}'>offer</a>")
+    )
     user.append(message("Reply", "> Please send the signed\n> contract by Friday."))
     wire = relay(imap)
     client = connect(user.via(imap=wire))
@@ -117,6 +120,7 @@ def test_a_large_folder_is_searched_by_what_is_shown(connect, user, relay, imap)
         ("roof leaks at R&D", ["Page"]),
         ("herr müller", ["Page"]),
         ("insurance", ["Page"]),
+        ("1. CO₂ offer [long link", ["Marks"]),
         ("Calibri", []),
         ("signed contract", ["Reply"]),
         ("signed\n> contract", ["Reply"]),

@@ -47,11 +47,12 @@ def test_a_message_without_identifiers_is_its_own_thread(client, user):
 
 
 @pytest.mark.servers("dovecot")
-def test_a_server_that_cannot_search_headers(connect, user, scripted, imap):
+@pytest.mark.parametrize("refusal", ["BAD Unknown key", "NO [SERVERBUG] SEARCH Server error - Please try again later"])
+def test_a_server_that_cannot_search_headers(connect, user, scripted, imap, refusal):
     post(user, 1, QUESTION, "Archive", "Launch")
     post(user, 6, "Same subject, another matter.")
     uid = post(user, 2, ANSWER, references="<1@example.org>")
-    server = scripted({"SEARCH.*HEADER": "$tag BAD Unknown key"}, upstream=imap.plain)
+    server = scripted({"SEARCH.*HEADER": f"$tag {refusal}"}, upstream=imap.plain)
     result = connect(user.via(imap=server)).call("read_message", uid=uid, thread=True)
     assert numbers(result) == [1, 2]
     assert "cannot search by reference" in result.data["skipped"]
@@ -67,3 +68,11 @@ def test_a_short_answer_typed_into_an_unmarked_quote_stays(client, user):
     _, unanswered, answered = client.call("read_message", uid=uid, thread=True).texts
     assert "hotel" not in unanswered
     assert "hotel room there?\nNo\n" in answered
+
+
+def test_a_reply_in_trash_belongs_to_the_thread(client, user):
+    uid = post(user, 1, QUESTION)
+    post(user, 2, ANSWER, "Trash", in_reply_to="<1@example.org>")
+    post(user, 3, "Never sent.", "Drafts", in_reply_to="<2@example.org>")
+    post(user, 4, "Done.", in_reply_to="<2@example.org>")
+    assert numbers(client.call("read_message", uid=uid, thread=True)) == [1, 2, 4]

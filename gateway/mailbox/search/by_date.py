@@ -57,7 +57,7 @@ class ByDate:
         *,
         with_doubtful: bool,
     ) -> None:
-        """`with_doubtful`, the first round trip also fetches every doubtful candidate, for `take_doubtful`."""
+        """`with_doubtful`, the first round trip also fetches every doubtful candidate, so that they can be counted."""
         self.skipped: list[str] = []
         self.earlier: list[Hit] = []
         """Those that were fetched, but come before the cursor."""
@@ -70,6 +70,11 @@ class ByDate:
     @property
     def finished(self) -> bool:
         return not self._waiting and not any(lane.unfetched for lane in self._lanes)
+
+    @property
+    def untaken(self) -> list[Hit]:
+        """Those that have been fetched and not yet taken, newest first."""
+        return [hit for hit, _ in reversed(self._waiting)]
 
     async def take(self, count: int) -> list[Hit]:
         taken: list[Hit] = []
@@ -86,11 +91,6 @@ class ByDate:
                 lane.usable -= lane.horizon != BEFORE_ALL
                 taken.append(hit)
         return taken
-
-    def take_doubtful(self) -> list[Hit]:
-        """The doubtful candidates that have been fetched and not yet taken, in order. Nothing is taken after them."""
-        doubtful = {lane.found.folder: set(lane.found.doubtful) for lane in self._lanes}
-        return [hit for hit, _ in reversed(self._waiting) if hit.uid in doubtful[hit.folder]]
 
     def _may_fetch(self, lane: _Lane) -> bool:
         if lane.usable >= self._most and not self.skipped:

@@ -42,6 +42,11 @@ KEYWORD = re.compile(r"[A-Za-z0-9$_.:/+#&@!-]{1,64}")
 _WORD = re.compile(r"[^\W_]+")
 _ASCII_RUN = re.compile(r"[A-Za-z0-9]{3,}")
 _HEADER_WORD = re.compile(r"[\w@.+-]+")
+# What a reader is shown though the source may lack it: our marks, whole or in part, list numbers and raised figures.
+_NOT_IN_THE_SOURCE = re.compile(
+    r"\[long(?: link(?: to)?)?|^(?:link )?to (?=\S+\])|\(image:|\[attached(?: file:)?|^file: |<mailto:\S+"
+    r"|(?<!\S)[0-9]{1,2}\.(?!\S)|[²³¹\u2070-\u208e]"
+)
 _MOST_WORDS, _LONGEST_WORD = 4, 40  # of one phrase
 _FARTHEST_ZONE, _DAY = 14 * 3600, 86_400
 _FIRST_DAY, _LAST_DAY = 3 * _DAY, 4 * 10**9  # servers refuse days that a 32-bit clock cannot count
@@ -130,6 +135,7 @@ class Translator:
 
         if self.narrowing is Narrowing.PHRASES:
             return holding(text)
+        text = _NOT_IN_THE_SOURCE.sub(" ", text)
         if self.gmail:  # it looks for whole words, in the text as it is shown
             words = [word for word in text.split() if _WORD.search(word)]
             return holding(*_longest(words)) if self.narrowing is Narrowing.WORDS else []

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from gateway.content.pacing import pace
+from gateway.content.pacing import paced
 from gateway.imap.fetch import Row
 from gateway.imap.session import Pending, Session
 from gateway.mailbox.mailbox import Mailbox
@@ -68,8 +68,7 @@ async def _tally(
             for hit in passed:
                 if not copies or copies.is_first(hit):
                     count += 1
-                    take(hit)
-                await pace()
+                    await paced(hit.row.length, take, hit)
         if hits:
             skipped.append(f"{local.ran_out(found.count)} Narrow with dates or other filters.")
             break

@@ -12,7 +12,7 @@ from gateway.mailbox.search.by_date import ByDate, past
 from gateway.mailbox.search.candidates import Asking, Candidates, ask, candidates, loosening
 from gateway.mailbox.search.criteria import Narrowing
 from gateway.mailbox.search.cursor import Cursor
-from gateway.mailbox.search.hits import Copies, Hit, Place, with_structures
+from gateway.mailbox.search.hits import ROW_BYTES, Copies, Hit, Place, with_structures
 from gateway.mailbox.search.local_filter import MOST_BODIES, LocalFilter
 from gateway.mailbox.search.matching import ROW_HEADERS, Evidence, row_items
 from gateway.mailbox.search.newest import newest
@@ -97,11 +97,13 @@ class _Walk:
         self._mailbox, self._query, self._found, self._after = mailbox, query, found, after
         downloads = query.needs_body or query.needs_structure
         countable = _COUNTED_DOWNLOADS if downloads or query.is_plain else _COUNTED_ROWS
-        doubtful = sum(len(each.doubtful) for each in found.folders)
+        self._doubtful = {each.folder: set(each.doubtful) for each in found.folders}
+        doubtful = sum(map(len, self._doubtful.values()))
         self._counts = after is None and not query.attachment_text and doubtful <= countable
         self._order = ByDate(mailbox, found.folders, after, items, with_doubtful=self._counts)
         self._copies = Copies() if len(found.folders) > 1 else None
-        self._dropped: list[Hit] = []
+        self._dropped = 0
+        self._server_erred = False  # a candidate that it was certain of failed: QQ ignores search terms
 
     async def page(self, limit: int) -> SearchPage:
         found, order = self._found, self._order
@@ -135,9 +137,9 @@ class _Walk:
         return SearchPage(found.searched, total, hits, end, found.narrowing, skipped + local.skipped)
 
     def _batch_size(self, limit: int, examined: int) -> int:
-        if not examined and not self._query.needs_structure:
-            small = self._query.needs_body and self._counts
-            return max(limit, self._found.count) if small else limit + 1  # one more shows whether a page follows
+        all_are_read = self._query.needs_body and self._found.count <= _COUNTED_DOWNLOADS and self._counts
+        if not (examined or self._query.needs_structure or all_are_read):
+            return limit + 1  # one more shows whether a page follows
         return max(_SMALLEST_SCAN, min(_LARGEST_SCAN, 3 * examined))
 
     async def _sift(self, local: LocalFilter, hits: list[Hit]) -> tuple[int, list[Hit]]:
@@ -149,15 +151,19 @@ class _Walk:
                 if Evidence(shown := self._order.earlier.pop()).satisfies(self._query.condition) is not False:
                     self._copies.is_first(shown)
             passed = list(filter(self._copies.is_first, passed))
-        self._dropped += set(hits[:count]).difference(passed)
+        dropped = set(hits[:count]).difference(passed)
+        self._dropped += len(dropped)
+        self._server_erred |= not all(map(self._is_doubtful, dropped))
+        self._mailbox.memory.give_back(ROW_BYTES * len(dropped))
         return count, passed
 
     async def _count(self, local: LocalFilter, waiting: list[Hit]) -> int | None:
         """The number of matches, from the server's count less the doubtful candidates that fail."""
-        doubtful = {each.folder: set(each.doubtful) for each in self._found.folders}
-        unseen = [hit for hit in waiting if hit.uid in doubtful[hit.folder]] + self._order.take_doubtful()
+        unseen = list(filter(self._is_doubtful, waiting + self._order.untaken))
         while unseen and not local.spent:
             count, _ = await self._sift(local, unseen)
             del unseen[:count]
-        server_erred = any(hit.uid not in doubtful[hit.folder] for hit in self._dropped)  # QQ ignores search terms
-        return None if unseen or server_erred else self._found.count - len(self._dropped)
+        return None if unseen or self._server_erred else self._found.count - self._dropped
+
+    def _is_doubtful(self, hit: Hit) -> bool:
+        return hit.uid in self._doubtful[hit.folder]

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gateway.content.body import Body
-from gateway.content.pacing import paced
+from gateway.content.pacing import pace, paced
 from gateway.content.parts import body_parts
 from gateway.imap.session import Session
 from gateway.mailbox.mailbox import Mailbox
@@ -80,7 +80,7 @@ class LocalFilter:
             present = set(await with_structures(self._mailbox, open_cases))
             for hit in open_cases:
                 verdicts[hit] = await self._at_a_glance(hit) if hit in present else False
-        count = self._batch_length(hits, verdicts) if needs_more else len(hits)
+        count = await self._batch_length(hits, verdicts) if needs_more else len(hits)
         passed = [hit for hit in hits[:count] if verdicts[hit] is not False]
         held = self._mailbox.memory.size
         if query.needs_body:
@@ -95,11 +95,12 @@ class LocalFilter:
     async def _at_a_glance(self, hit: Hit) -> bool | None:
         return await paced(hit.row.length, Evidence(hit).satisfies, self._query.condition)
 
-    def _batch_length(self, hits: Sequence[Hit], verdicts: dict[Hit, bool | None]) -> int:
+    async def _batch_length(self, hits: Sequence[Hit], verdicts: dict[Hit, bool | None]) -> int:
         messages = files = size = 0
         most_bytes = min(_BYTES_AT_ONCE, self._mailbox.download_limit // 4)
         for count, hit in enumerate(hits, 1):
             if verdicts[hit] is not False:
+                await pace()
                 messages += 1
                 attached = [part for _, part in self._files.parts(hit)] if self._files else []
                 files += len(attached)

@@ -12,7 +12,7 @@ from gateway.content.documents.output import fold
 _TYPOGRAPHY = {"'": re.compile("[‘’‚ʼ]"), '"': re.compile("[“”„]"), "-": re.compile("[\u2010\u2011]")}
 _QUOTE_MARKS = re.compile(r" >[> ]*(?<= )| >+")
 _SNIPPET, _BEFORE_A_MATCH, _NEAR = 140, 40, 400  # characters
-_PLACES_TRIED = 10  # for each phrase
+_MOST_SOUGHT, _PLACES_TRIED = 12, 10  # phrases, and places for each
 
 
 def comparable(text: str) -> str:
@@ -49,7 +49,9 @@ class Text:
     def snippet(self, phrases: Sequence[str]) -> str:
         """A short stretch around the place that shows the most of these phrases, or "" if it has none."""
         present = [phrase for phrase in phrases if phrase in self]
-        sought = [part for phrase in present for part in ([phrase] if phrase in self.folded else phrase.split()[:8])]
+        sought = [part for phrase in present for part in ([phrase] if phrase in self.folded else phrase.split())][
+            :_MOST_SOUGHT
+        ]
         places = [
             found.start()
             for phrase in sought

@@ -151,7 +151,12 @@ async def _recent(session: Session, places: Sequence[Listed], since: float) -> F
 def _describe(hit: Hit, own: Sequence[Address], sent: bool, junk: bool) -> _Mail:
     headers = hit.headers
     sender = next((address.lower() for _, address in headers.people("from")), "")
-    to, cc, bcc = ([address.lower() for _, address in headers.people(name)] for name in ("to", "cc", "bcc"))
+    is_mine, bulk = sent or is_own(sender, own), is_bulk(headers)
+    # Most mail is bulk, and whom that went to never matters.
+    to, cc, bcc = (
+        [address.lower() for _, address in headers.people(name)] if is_mine or not bulk else []
+        for name in ("to", "cc", "bcc")
+    )
     subject, prefix = headers.text("subject"), ""
     while found := _PREFIX.match(subject):
         subject, prefix = subject[found.end() :], prefix or found.lastgroup or ""
@@ -186,10 +191,10 @@ def _describe(hit: Hit, own: Sequence[Address], sent: bool, junk: bool) -> _Mail
         or headers.raw("x-autorespond")
         or headers.raw("precedence").lower() == b"auto_reply"
     ):
-        mail.kind = "notice" if sent or is_own(sender, own) else "auto_reply"
-    elif sent or (is_own(sender, own) and not junk):
+        mail.kind = "notice" if is_mine else "auto_reply"
+    elif is_mine and not junk:
         mail.kind = "own"
-    elif any(is_own(address, own) for address in to) and not is_bulk(headers):
+    elif any(is_own(address, own) for address in to) and not bulk:
         mail.kind = "direct"
     return mail
 
@@ -267,8 +272,9 @@ def _answers(reply: _Mail, earlier: _Mail, own: Sequence[Address]) -> bool:
     if reply.seconds - earlier.seconds > _LONGEST_WAIT or (reply.kind == "own") == (earlier.kind == "own"):
         return False
     mine, theirs = (reply, earlier) if reply.kind == "own" else (earlier, reply)
-    is_to_me = mine is reply or any(is_own(address, own) for address in theirs.recipients)
-    return theirs.sender in mine.recipients and is_to_me
+    return theirs.sender in mine.recipients and (
+        mine is reply or not theirs.recipients or any(is_own(address, own) for address in theirs.recipients)
+    )
 
 
 def _cause_of(automatic: _Mail, written_to_its_sender: Sequence[_Mail]) -> _Mail | None:

@@ -55,9 +55,9 @@ async def wait_for_match(mailbox: Mailbox, search: Callable[[], Awaitable[Search
     page = await search()
     while page.found_nothing and page.searched.single and loop.time() < until:
         await mailbox.begin_waiting()
+        mailbox.memory.close()
         if not await _mail_arrives(await mailbox.imap(), page.searched.single, until):
             break
-        mailbox.memory.close()
         page = await search()
     return page
 
