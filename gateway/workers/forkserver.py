@@ -31,6 +31,7 @@ from gateway.workers.wire import FORK, REQUEST, Event, Setup
 from gateway.workers.worker import limit_memory, own_memory, peak_memory, work
 
 _FOR_BODIES = ("gateway.workers.jobs", "gateway.content.charset", "gateway.content.html.convert")
+_CROWD = 4
 _MOST_DESCRIPTORS = 64  # it holds a handful, however many workers there are
 _INNER_IMPORT = re.compile(r"^ +(?:from|import) (?!gateway)([\w.]+)(?: import .*| as \w+| +#.*)?$", re.MULTILINE)
 
@@ -70,6 +71,8 @@ class _ForkServer:
                 self._reap()
             if self._control in ready:
                 self._obey()
+            if len(self._workers) >= _CROWD:
+                list(loading)  # or each further worker would import the same libraries, and all would be slow
             if not ready:
                 loaded = not next(loading, False)
 

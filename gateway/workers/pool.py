@@ -37,7 +37,7 @@ _LEAST_WORKER_BYTES = 256 * MEGABYTE
 _CPU_SECONDS = 12
 _STALL_SECONDS = 4
 _IDLE_SECONDS = 2
-_IDLE_SHARE = 1 / 4  # of the memory budget
+_IDLE_SHARE = 3 / 4  # of the memory that workers may use
 _MOST_WORKERS_FOR_A_BATCH = 4
 _SEND_JOBS, _SEND_BYTES = 16, 128 * 1024  # how much a worker is sent at a time
 _SPARE_ANSWER_BYTES = 32 * MEGABYTE
@@ -235,7 +235,8 @@ class Workers:
         return worker
 
     def _keep(self, owner: Hashable, worker: Worker) -> None:
-        if self._closed or owner in self._idle or len(self._idle) * WORKER_BYTES >= self._budget.total * _IDLE_SHARE:
+        is_full = len(self._idle) * WORKER_BYTES >= self._budget.for_workers * _IDLE_SHARE
+        if is_full or self._closed or owner in self._idle:
             worker.kill()
         else:
             self._idle[owner] = worker, asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._retire, owner)

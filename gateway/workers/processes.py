@@ -12,7 +12,7 @@ from collections import deque
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import gateway
 from gateway.workers import wire
@@ -140,7 +140,8 @@ class Worker:
         self._number = number
         self._reader = reader
         self._writer = writer
-        self._paused = False
+        self.paused = False
+        self._process: Any = None  # psutil's, once it has been measured
         self.began: Event | None = None
         self.ended: asyncio.Future[Event] = asyncio.get_running_loop().create_future()
 
@@ -167,10 +168,10 @@ class Worker:
 
         with suppress(psutil.Error):
             if self.began and not self.ended.done():
-                process = psutil.Process(self.began.pid)
-                memory = process.memory_info()
+                self._process = self._process or psutil.Process(self.began.pid)
+                memory = self._process.memory_info()
                 grown = memory.rss - getattr(memory, "shared", 0) - self.began.inherited
-                return Usage(sum(process.cpu_times()[:2]), max(grown, 0))
+                return Usage(sum(self._process.cpu_times()[:2]), max(grown, 0))
         return Usage()
 
     def yield_cpu(self) -> None:
@@ -180,14 +181,25 @@ class Worker:
                 os.setpriority(os.PRIO_PROCESS, self.began.pid, os.getpriority(os.PRIO_PROCESS, 0) + _SLOW_NICENESS)
 
     def pause(self, paused: bool) -> None:
-        if paused != self._paused:
-            self._paused = paused
-            self._parent.request(self._number, signal.SIGSTOP if paused else signal.SIGCONT)
+        if paused != self.paused:
+            self.paused = paused
+            self._signal(signal.SIGSTOP if paused else signal.SIGCONT)
 
     def kill(self) -> None:
-        if not self.ended.done():
-            self._parent.request(self._number, signal.SIGKILL)
+        self._signal(signal.SIGKILL)
         self._writer.transport.abort()
+
+    def _signal(self, number: int) -> None:
+        """Directly if it has been measured, since the fork server may have a queue. Else through that."""
+        if self.ended.done():
+            return
+        if self._process:
+            import psutil
+
+            with suppress(psutil.Error):  # it checks that the pid has not been reused
+                self._process.send_signal(number)
+        else:
+            self._parent.request(self._number, number)
 
 
 def _import_path() -> list[str]:

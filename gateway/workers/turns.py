@@ -39,12 +39,10 @@ class Turn:
     seconds: float = 0
     """How much it has been served."""
     usage: Usage = field(default_factory=Usage)
-    paused: bool = False
     evicted: bool = False
 
     def use(self, worker: Worker) -> None:
         self.worker, self.usage = worker, Usage()
-        worker.pause(self.paused)
         if self.evicted:
             worker.kill()
 
@@ -103,7 +101,7 @@ class Turns:
         self._ticked_at = time.monotonic()
         self._served = {owner: seconds * kept for owner, seconds in self._served.items() if seconds > 0.001}
         for turn in self._turns:
-            used = 0 if turn.paused else _measure(turn)
+            used = _measure(turn)
             if turn.is_slow:
                 self._served[turn.owner] = self._served.get(turn.owner, 0) + used
         self._evict()
@@ -133,9 +131,8 @@ class Turns:
         # A newcomer may be nearly done, so it goes first. Among the rest the oldest does, so that some finish early.
         light = [turn for turn in reversed(slow) if not self._level(turn)]
         for place, turn in enumerate(light + sorted(filter(self._level, slow), key=self._level)):
-            turn.paused = place >= CORES
-            if turn.worker:
-                turn.worker.pause(turn.paused)
+            if turn.worker and turn.worker.began:
+                turn.worker.pause(place >= CORES)
 
     def _level(self, turn: Turn) -> int:
         """How much CPU the turn's mailbox has had of late: 0 for little, and one more for each fourfold."""
@@ -144,11 +141,14 @@ class Turns:
 
 def _measure(turn: Turn) -> float:
     """Add to a turn what it has used since the last tick. Its first tick is free, so most turns never cost a look."""
+    worker = turn.worker
+    if not (worker and worker.began) or worker.paused:
+        return 0
     used = _TICK_SECONDS * _SHARE_OF_CLOCK
-    if turn.worker and turn.seconds:
-        usage = turn.worker.usage()
+    if turn.seconds:
+        usage = worker.usage()
         used, turn.usage = max(usage.seconds - turn.usage.seconds, used), usage
     turn.seconds += used
-    if turn.worker and turn.is_slow:
-        turn.worker.yield_cpu()
+    if turn.is_slow:
+        worker.yield_cpu()
     return used

@@ -59,7 +59,7 @@ def test_a_worker_is_kept_only_for_its_own_mailbox_and_not_for_long(monkeypatch)
         assert pids[:2] == pids[2:] and pids[0] != pids[1]
         crowd = await asyncio.gather(*(parser_of(number).run(acts.whose) for number in range(40)))
         assert len({*crowd, *pids}) == 42
-        await until(lambda: len(living_workers()) <= 6)  # a quarter of the budget
+        await until(lambda: len(living_workers()) <= 16)  # three quarters of the budget
         monkeypatch.setattr(pool, "_IDLE_SECONDS", 0)
         last = await parser_of("ann").run(acts.whose)
         await until(lambda: not psutil.pid_exists(last))
