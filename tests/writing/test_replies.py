@@ -95,14 +95,15 @@ def test_bare_and_encoded_identifiers_keep_the_thread(client, user):
     assert mail["References"].split() == ["<one@example.org>", "<two@example.org>", "<three@example.org>"]
 
 
-def outlook_mail():
+def outlook_mail(picture="cid:image001.gif@01D"):
     mail = EmailMessage(email.policy.SMTP)
     mail["From"], mail["Subject"] = BOB, "Plan"
     mail.set_content("One\nTwo")
     mail.add_alternative(
         "<html><head><style><!-- /* Style Definitions */ p.MsoNormal, li.MsoNormal {margin:0cm; font-size:11.0pt;"
         'font-family:"Calibri",sans-serif; background:url(https://evil.test/)} --></style></head><body>'
-        '<p class=MsoNormal>One<o:p></o:p></p><p class=MsoNormal>Two<img src="cid:image001.gif@01D"></p></body></html>',
+        f'<p class=MsoNormal>One<o:p></o:p></p><p class=MsoNormal>Two<img src="{picture}"></p>'
+        "<ol type=a><li value=2>Option</li></ol></body></html>",
         subtype="html",
     )
     mail.get_body(("html",)).add_related(PIXEL, "image", "gif", cid="<image001.gif@01D>", filename="image001.gif")
@@ -110,8 +111,9 @@ def outlook_mail():
     return mail.as_bytes()
 
 
-def test_quoted_outlook_mail_keeps_its_spacing_and_pictures(client, user, browser):
-    client.call("send", in_reply_to=user.append(outlook_mail()), body="Agreed")
+@pytest.mark.parametrize("picture", ["cid:image001.gif@01D", "CID:image001.gif%4001D"])
+def test_quoted_outlook_mail_keeps_its_spacing_numbering_and_pictures(client, user, browser, picture):
+    client.call("send", in_reply_to=user.append(outlook_mail(picture)), body="Agreed")
     mail = delivered(user)
     html = body(mail, "html")
     assert files(mail) == {"image001.gif": PIXEL} and 'src="cid:image001.gif@01D"' in html and "evil" not in html
@@ -119,6 +121,14 @@ def test_quoted_outlook_mail_keeps_its_spacing_and_pictures(client, user, browse
     page.set_content(html)
     one, two = (line.bounding_box() for line in page.locator("blockquote p").all())
     assert two["y"] == one["y"] + one["height"]
+    assert '<ol type="a"><li value="2">' in html
+
+
+def test_a_file_whose_content_id_only_begins_a_pictures_stays_an_attachment(client, user):
+    mail = email.message_from_bytes(outlook_mail(), policy=email.policy.SMTP)
+    next(mail.iter_attachments())["Content-ID"] = "<image001>"
+    client.call("send", forward=user.append(mail.as_bytes()), to=BOB)
+    assert [part.get_filename() for part in delivered(user).iter_attachments()] == ["plan.pdf"]
 
 
 def test_a_reply_with_no_html_quote_has_no_stray_pictures(client, user):

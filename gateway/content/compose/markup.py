@@ -4,6 +4,7 @@ import html
 import re
 from collections.abc import Collection, Iterator
 from functools import lru_cache
+from urllib.parse import unquote
 
 import nh3
 import tinycss2
@@ -61,13 +62,17 @@ def sanitize(source: str, pictures: Collection[str] = ()) -> str:
     _inline_style_sheets(page)
     kept = {f"cid:{content_id}" for content_id in pictures}
     for image in page.css("img"):
-        if image.attributes.get("src") not in kept:
+        scheme, _, target = (image.attributes.get("src") or "").strip().partition(":")
+        spellings = (f"{scheme.lower()}:{spelling}" for spelling in (target, unquote(target)))
+        if url := next((spelling for spelling in spellings if spelling in kept), None):
+            image.attrs["src"] = url
+        else:
             image.replace_with(image.attributes.get("alt") or "")
 
-    def vet(_tag: str, attribute: str, value: str) -> str | None:
+    def vet(tag: str, attribute: str, value: str) -> str | None:
         if attribute == "style":
             return _harmless_style(value) or None
-        if attribute in ("class", "type"):
+        if attribute == "class" or (tag, attribute) == ("blockquote", "type"):
             return " ".join(word for word in value.split() if word in _QUOTE_MARKS) or None
         if attribute == "src":
             return value if value in kept else None
@@ -82,6 +87,8 @@ def sanitize(source: str, pictures: Collection[str] = ()) -> str:
             "a": {"href"},
             "blockquote": {"type"},
             "img": {"src", "alt"},
+            "li": {"value"},
+            "ol": {"type", "reversed"},
         },
         attribute_filter=vet,
         url_schemes={"http", "https", "mailto", "tel", "cid"},

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field, replace
 from email.utils import encode_rfc2231
 from itertools import chain, count
 from pathlib import PurePosixPath
+from urllib.parse import unquote
 
 from gateway.content.compose.outgoing_headers import one_line
 
@@ -23,7 +24,7 @@ _MAX_LINE = 998
 _PLAIN_NAME = re.compile(r"(?!.*=\?)[ !#-\[\]-~]+")
 _TOKEN = re.compile(r"[\w.:-]{1,40}", re.ASCII)
 _CONTENT_ID = re.compile(r"[!-;=?-~]{1,250}")
-_CONTENT_ID_URL = re.compile(r"""cid:([^\s"'<>)]{1,250})""")
+_CONTENT_ID_URL = re.compile(r"""cid:([^\s"'<>)]{1,250})""", re.IGNORECASE)
 _KEPT_PARAMETERS = ("charset", "method")
 
 
@@ -56,12 +57,15 @@ def entity(body: Body, attachments: Sequence[Attachment] = (), calendar_reply: s
 
 
 def content_ids_in(html: str) -> dict[str, str]:
-    """The Content-IDs that a page refers to, as it spells them, by their lower case."""
-    return {found.lower(): found for found in _CONTENT_ID_URL.findall(html)}
+    """The Content-IDs that a page refers to, by their lower case. A cid: URL may be percent-encoded (RFC 2392)."""
+    return {found.lower(): found for url in _CONTENT_ID_URL.findall(html) for found in (unquote(url), url)}
 
 
 def is_embedded(file: Attachment, html: str) -> bool:
-    return bool(_CONTENT_ID.fullmatch(file.content_id)) and f"cid:{file.content_id}" in html
+    """Whether `html` refers to the file, which then goes as part of the page and not as an attachment."""
+    if not _CONTENT_ID.fullmatch(file.content_id):
+        return False
+    return re.search(rf"""cid:{re.escape(file.content_id)}(?![^\s"'<>)])""", html) is not None
 
 
 def crlf(data: bytes) -> bytes:
