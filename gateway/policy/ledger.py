@@ -9,8 +9,8 @@ Rules:
 - The mark gives way to a receipt, or is taken back when the message is certain not to have gone. If the store is down,
   that is tried again until it is back. A mark that stays means "unknown".
 - This process also remembers its own entries, for a Redis that restarts empty.
-- Taking turns is a courtesy, so that a repeat at the same moment gets the first one's result. Safety does not rest
-  on it.
+- Calls with the same send take turns, so that a repeat gets the first one's result, or learns that it is still being
+  uploaded. A turn ends seconds after its process dies. Never sending twice does not rest on turns.
 - A receipt names recipients, so it is encrypted, under a key that takes the whole request to make.
 - Use it only after the SMTP server has accepted the caller's secret.
 
@@ -44,6 +44,7 @@ _UNKNOWN_SECONDS = 24 * 3600
 _KEY_SECONDS = 7 * 24 * 3600  # the store is bounded; after that, the Sent folder remembers
 _CLAIM_SECONDS = 1.5  # less than either store's timeout
 _TURN_SECONDS = 3  # how long a killed process keeps its turn
+_WORKING = "1"  # a turn's value, until its holder uploads; then it is the digest of the request
 _SETTLING_SECONDS = 1.5  # for another process to correct its entries, once the store is back
 _POLL_SECONDS = 0.05
 _RETRY_SECONDS = 0.25
@@ -81,13 +82,14 @@ class Ledger:
     ) -> AsyncIterator["Entry"]:
         """One send's entry, once no other call is at work on it, or after `patience` seconds.
 
-        `content` is a hash of all that the caller asked for, and `key` the idempotency key, or "".
+        `content` is a hash of all that the caller asked for, and `key` the idempotency key, or "". Raises
+        SEND_OUTCOME_UNKNOWN if the other call is then still uploading the message.
         """
         give_up = asyncio.get_running_loop().time() + patience
         with _refusing():
             await self._store.ping()  # refuses before any work; and only a store that works is sure of its key
         entry = Entry(self.store_for(smtp_host), self._remembered, self._corrections, mailbox, content, key, give_up)
-        async with _turn(self._turns, entry.name, give_up):
+        async with _turn(self._turns, entry, give_up):
             yield entry
 
     async def close(self) -> None:
@@ -109,11 +111,12 @@ class Entry:
     ) -> None:
         self._store, self._remembered, self._corrections = store, remembered, corrections
         self._mailbox, self._content, self._give_up = mailbox, content, give_up
-        self._by_content = store.digest("send", mailbox, content)
+        self.by_content = store.digest("send", mailbox, content)
         self._by_key = store.digest("send key", mailbox, key) if key else ""
-        self.name = self._by_key or self._by_content
+        self.name = self._by_key or self.by_content
+        self.uploading = False  # the sender sets this from DATA until the mark
         own = secrets.token_hex(8)
-        self._claim, self._mark = (f"2 {state} {self._by_content} {own}" for state in ("claimed", "begun"))
+        self._claim, self._mark = (f"2 {state} {self.by_content} {own}" for state in ("claimed", "begun"))
         self._receipt = ""
         self._marked: list[str] = []  # the names that may hold our mark
 
@@ -139,17 +142,19 @@ class Entry:
         """
         with _refusing():
             if self._by_key:  # a repeat that leaves the key out is still a repeat
-                await self._put_mark(self._by_content, _UNKNOWN_SECONDS)
+                await self._put_mark(self.by_content, _UNKNOWN_SECONDS)
             return self._read(await self._put_mark(self.name, _KEY_SECONDS if self._by_key else _UNKNOWN_SECONDS))
 
     async def sent(self, receipt: Receipt) -> None:
+        """Replace the mark with the receipt, now or when the store is back."""
         fields = json.dumps({name: getattr(receipt, name) for name in _STORED_FIELDS})
-        self._receipt = f"2 sent {self._by_content} {self._cipher(self._content).encrypt(fields.encode()).decode()}"
+        self._receipt = f"2 sent {self.by_content} {self._cipher(self._content).encrypt(fields.encode()).decode()}"
         for name, ttl in self._receipt_lives():
             self._remembered.put(name, self._receipt, ttl)
         await self._corrections.make(self._write_receipt)
 
     async def not_sent(self) -> None:
+        """Take the mark back, now or when the store is back."""
         for name in self._marked:
             if self._remembered.get(name) == self._mark:
                 self._remembered.delete(name)
@@ -158,6 +163,8 @@ class Entry:
     async def _put_mark(self, name: str, ttl: float) -> str | None:
         """Put our mark under this name, or return the entry that is there."""
         while True:
+            if known := self._remembered.get(name):
+                return known
             if await self._store.add(name, self._claim, _CLAIM_SECONDS):
                 self._marked.append(name)
                 if await self._store.swap(name, self._claim, self._mark, ttl):
@@ -177,7 +184,7 @@ class Entry:
             await self._store.set(name, self._receipt, ttl)
 
     def _receipt_lives(self) -> list[tuple[str, float]]:
-        return [*([(self._by_key, _KEY_SECONDS)] if self._by_key else []), (self._by_content, _REPEAT_SECONDS)]
+        return [*([(self._by_key, _KEY_SECONDS)] if self._by_key else []), (self.by_content, _REPEAT_SECONDS)]
 
     def _read(self, value: str | None) -> Receipt | None:
         """What an entry means for this call."""
@@ -185,7 +192,7 @@ class Entry:
             return None
         if value.startswith("2 "):
             _, state, content, rest = value.split()
-            if content != self._by_content:
+            if content != self.by_content:
                 raise key_already_used()
             if state == "sent":
                 return Receipt(**json.loads(self._cipher(self._content).decrypt(rest)), duplicate=True)
@@ -218,6 +225,16 @@ def key_already_used() -> GatewayError:
     )
 
 
+def still_uploading(cause: Cause) -> GatewayError:
+    return GatewayError(
+        Code.SEND_OUTCOME_UNKNOWN,
+        "The message is still being uploaded to the SMTP server. The gateway goes on for up to five minutes, so it "
+        "will probably be delivered. Do not retry or send it again: tell the person, who can look in Sent later.",
+        cause=cause,
+        step="smtp data",
+    )
+
+
 def _state(value: str | None) -> str:
     """An entry's STATE, or "" if there is none. What a later version wrote counts as begun."""
     if not value:
@@ -244,7 +261,7 @@ class _Corrections:
             raise
 
     async def close(self) -> None:
-        """Give those that are left a last chance."""
+        """Wait a moment for the writes that are left, then drop them."""
         if self._waiting and (left := (await asyncio.wait(self._waiting, timeout=_SETTLING_SECONDS))[1]):
             log.error("Stopping with the outcomes of sends unrecorded", extra={"fields": {"writes": len(left)}})
             for task in left:
@@ -262,16 +279,22 @@ class _Corrections:
 
 
 @asynccontextmanager
-async def _turn(turns: Entries, name: str, give_up: float) -> AsyncIterator[None]:
-    """Hold the turn of this name, or go on without it at the loop's time `give_up`."""
+async def _turn(turns: Entries, entry: Entry, give_up: float) -> AsyncIterator[None]:
+    """Hold the entry's turn, or go on without it at the loop's time `give_up`, unless its holder is uploading."""
+    held = {entry.name}
 
     async def keep() -> None:
         while True:
             await asyncio.sleep(_TURN_SECONDS / 3)
-            await turns.set(name, "1", _TURN_SECONDS)
+            if entry.uploading:  # no mark yet stops a repeat that leaves the key out
+                held.add(entry.by_content)
+            for name in held:
+                await turns.set(name, entry.by_content if entry.uploading else _WORKING, _TURN_SECONDS)
 
-    while not await turns.add(name, "1", _TURN_SECONDS):
+    while not await turns.add(entry.name, _WORKING, _TURN_SECONDS):
         if asyncio.get_running_loop().time() >= give_up:
+            if (uploading := await turns.get(entry.name)) not in (None, _WORKING):
+                raise still_uploading(Cause.BEGUN_BEFORE) if uploading == entry.by_content else key_already_used()
             yield
             return
         await asyncio.sleep(_POLL_SECONDS)
@@ -280,7 +303,8 @@ async def _turn(turns: Entries, name: str, give_up: float) -> AsyncIterator[None
         yield
     finally:
         keeping.cancel()
-        await turns.delete(name)
+        for name in held:
+            await turns.delete(name)
 
 
 @contextmanager

@@ -56,14 +56,14 @@ async def transmit(connection: Connection, message: Approved) -> None:
         try:
             await _write(connection.client, message.data)
         except (SMTPException, OSError) as error:
-            raise _broken(error) from None
+            raise connection_broke(error) from None
 
 
 async def commit(connection: Connection, seconds: float) -> None:
     """The final dot, after `transmit`. It returns only if the server took the message."""
     with during("smtp end of data"):
         if not connection.client.is_connected:
-            raise _broken(ConnectionError())
+            raise connection_broke(ConnectionError())
         try:
             async with asyncio.timeout(seconds):
                 reply = await connection.client.execute_command(b".")
@@ -76,6 +76,7 @@ async def commit(connection: Connection, seconds: float) -> None:
 
 
 def outcome_unknown(cause: Cause) -> GatewayError:
+    """The error for a final dot that got no verdict."""
     return GatewayError(
         Code.SEND_OUTCOME_UNKNOWN,
         "The message was handed to the SMTP server, which has not said whether it took it. It may have been "
@@ -99,11 +100,11 @@ async def _command(client: SMTP, *words: bytes) -> SMTPResponse:
     try:
         return await client.execute_command(*words)
     except (SMTPException, OSError) as error:
-        raise _broken(error) from None
+        raise connection_broke(error) from None
 
 
 async def _write(client: SMTP, data: bytes) -> None:
-    """Not `client.data`: it rewrites a large message in one go, and hides whether the final dot went out."""
+    """Write the message in pieces. `client.data` would rewrite it in one go, and send the final dot too."""
     protocol = client.protocol
     if protocol is None:
         raise SMTPServerDisconnected("Connection lost")
@@ -158,7 +159,8 @@ def _refused(what: str, replies: dict[str, SMTPResponse], recipients: Sequence[s
     )
 
 
-def _broken(error: Exception) -> GatewayError:
+def connection_broke(error: Exception) -> GatewayError:
+    """The error for a connection that failed before the final dot."""
     message = "The SMTP connection failed before the server had the message. Nothing was sent: it is safe to try again."
     return GatewayError(Code.SEND_FAILED, message, cause=_cause(error))
 

@@ -6,7 +6,6 @@ import resource
 import signal
 import sqlite3
 import threading
-import time
 from pathlib import Path
 
 import pytest
@@ -96,7 +95,7 @@ class HeldSends:
         for step in (*BEFORE_THE_DOT, DOT, FILING):
             for arguments in (NOTE, KEYED):
                 user, wire = new_user(), relay(imap if step == FILING else smtp)
-                holds.append(wire.inject(step, self._hold()))
+                holds.append(wire.inject(step, self._go))
                 client = server.client(user.via(imap=wire) if step == FILING else user.via(smtp=wire))
                 self.cases.append((step, user, arguments))
                 self._answers.append(in_background(client.call, "send", **arguments))
@@ -105,11 +104,6 @@ class HeldSends:
         except TimeoutError:
             self._go.set()
             raise
-
-    def _hold(self):
-        while not self._go.is_set():
-            time.sleep(0.0003)
-            yield b""
 
     def release(self):
         """The outcomes by step; "no answer" from a gateway that was killed."""
@@ -129,13 +123,13 @@ class HeldSends:
         return found
 
 
+def until_not(code, client, arguments):
+    """The outcome of a send, repeated for as long as it fails with this code."""
+    return wait_until(lambda: (answer := outcome(client.call("send", **arguments))) != code and answer, 30)
+
+
 def when_back(client, arguments):
-    """The outcome of a send, repeated for as long as it is told that the store is down."""
-
-    def attempt():
-        return (answer := outcome(client.call("send", **arguments))) != "SERVER_BUSY" and answer
-
-    return wait_until(attempt, 30)
+    return until_not("SERVER_BUSY", client, arguments)
 
 
 def expected(before_the_dot, dot, filing):
@@ -183,6 +177,25 @@ def test_a_fault_of_the_store_at_each_step(store, fault, start_gateway, hold_sen
         repeater = start_gateway(*ALLOW_ALL, env=store.env) if fault == "stalled" else server
         assert sends.repeat(repeater) == expected("sent", "duplicate", "duplicate")
     assert sends.deliveries() == expected(1, 1, 1)
+
+
+def test_no_deadline_stops_an_upload_and_no_repeat_joins_it(gateway, user, relay, smtp):
+    server, wire, go = gateway(*ALLOW_ALL, "--call-timeout", "3"), relay(smtp), threading.Event()
+    wire.inject(b"^DATA", go)
+    client = server.client(user.via(smtp=wire))
+    try:
+        # On a busy machine the deadline may come before DATA.
+        first = wait_until(lambda: (result := client.call("send", **KEYED)).code != "TIMEOUT" and result, 30)
+        assert first.code == UNKNOWN and "still being uploaded" in first.text
+        repeats = at_once(
+            lambda arguments: until_not("TIMEOUT", client, arguments), (KEYED, NOTE, KEYED | {"body": "?"})
+        )
+        assert repeats == [UNKNOWN, UNKNOWN, "INVALID_ARGUMENT"]
+        assert wire.sent.count(b"DATA\r\n") == 1 and not user.deliveries
+    finally:
+        go.set()
+    wait_until(lambda: user.uids("Sent"))
+    assert until_not("TIMEOUT", client, KEYED) == "duplicate" and len(user.deliveries) == 1
 
 
 def test_a_mark_whose_answer_is_lost_is_taken_back(start_gateway, shared_state, redis, relay, user):

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import re
+import threading
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ class Fault:
     then: str
     at: int | bytes
     after: bool
-    say: bytes | Iterable[bytes]
+    say: bytes | Iterable[bytes] | threading.Event
     fired: bool = False
 
     def is_due(self, number, data):
@@ -70,7 +71,7 @@ class Relay(Stoppable):
         return self._plan(Fault("stall", at, after, say))
 
     def inject(self, at, say, *, after=False):
-        """As `cut`, but go on afterwards: nothing is lost."""
+        """As `cut`, but go on afterwards: nothing is lost. If `say` is an Event, wait for that and say nothing."""
         return self._plan(Fault("go on", at, after, say))
 
     def drop_connections(self):
@@ -176,6 +177,10 @@ class _Link:
             with contextlib.suppress(TimeoutError):  # A part of a command gets no answer.
                 await asyncio.wait_for(self.answered.wait(), 0.5)
             await asyncio.sleep(0.05)  # The first answer may be to only one of several commands.
+        if isinstance(fault.say, threading.Event):
+            while not fault.say.is_set():  # noqa: ASYNC110
+                await asyncio.sleep(0.02)
+            return fault.after or self.muted
         for piece in [fault.say] if isinstance(fault.say, bytes) else fault.say:
             self.to_client.write(piece)
             await self.to_client.drain()

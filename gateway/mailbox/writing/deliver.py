@@ -3,8 +3,9 @@
 Rules:
 - The order is: log in to SMTP, read the ledger, compose, approve, confirm, charge, envelope, audit line, DATA, mark the
   ledger, final dot, file.
-- Before the final dot, a deadline or a hang-up cancels the send, and nothing has gone. From then on nothing does: the
-  call answers with what is known, and the task finishes within its own limits and records the outcome.
+- Before DATA, a deadline or a hang-up cancels the send, and nothing has gone. From then on nothing does, or a large
+  mail on a slow line would never go: the call answers with what is known, and the task finishes within its own limits
+  and records the outcome.
 - Once the server has taken the message, nothing is an error.
 """
 
@@ -29,18 +30,19 @@ from gateway.mailbox.writing.request import Request
 from gateway.monitoring.audit import Audit, Record
 from gateway.monitoring.metrics import Metrics
 from gateway.policy import approval
-from gateway.policy.ledger import Entry, Ledger, Receipt
+from gateway.policy.ledger import Entry, Ledger, Receipt, still_uploading
 from gateway.policy.rates import Rates
-from gateway.sessions.call_session import CallSession
+from gateway.sessions.call_session import CallSession, Deadline
 from gateway.sessions.smtp import SmtpLogins
 from gateway.smtp.connect import Connection
-from gateway.smtp.submit import announce, commit, outcome_unknown, transmit
+from gateway.smtp.submit import announce, commit, connection_broke, outcome_unknown, transmit
 
 log = logging.getLogger(__name__)
 
 _SECONDS_TO_ANSWER = 0.25
 _SECONDS_FOR_IMAP_LOGIN = 2
-_VERDICT_SECONDS = 300
+_DATA_SECONDS = 300  # for the upload and the verdict together
+_MIN_VERDICT_SECONDS = 30
 _FILING_SECONDS = 120
 _STILL_FILING = "The mail was sent. Filing it (the Sent copy, its draft) has not finished. Do not send it again."
 
@@ -94,8 +96,8 @@ async def send(
     try:
         await asyncio.wait([task], timeout=session.deadline.seconds_left - _SECONDS_TO_ANSWER)
     except asyncio.CancelledError:
-        # On a busy loop the deadline itself can come first. Its TIMEOUT would not say what became of the mail.
-        if session.deadline.seconds_left > _SECONDS_TO_ANSWER:
+        # Only a hang-up in mid-send is passed on. Otherwise the answer and the audit line must give the outcome.
+        if session.deadline.seconds_left > _SECONDS_TO_ANSWER and not task.done():
             raise
     finally:
         if not sending.committed:
@@ -105,11 +107,11 @@ async def send(
         return task.result()
     if sending.receipt:
         return _unfiled(sending.receipt)
+    if sending.failure:
+        raise sending.failure
     if sending.committed:
-        raise sending.refusal or outcome_unknown(Cause.DEADLINE)
+        raise outcome_unknown(Cause.DEADLINE) if sending.step == "smtp end of data" else still_uploading(Cause.DEADLINE)
     message = "A mail server was too slow. This call sent nothing: it is safe to repeat it."
-    if sending.step == "smtp data":
-        message += " A large message on a slow line needs a longer --call-timeout."
     raise GatewayError(Code.TIMEOUT, message, cause=Cause.DEADLINE, step=sending.step)
 
 
@@ -131,10 +133,11 @@ class _Sending:
         ask: Ask | None,
         record: Record,
     ) -> None:
-        self.committed = self.abandoned = False
+        self.committed = False  # DATA has begun, so the call's end no longer cancels it
+        self.abandoned = False  # the call ended before that
         self.step = "smtp login"  # how far it has come, for the log
         self.receipt: Receipt | None = None
-        self.refusal: GatewayError | None = None  # at the final dot
+        self.failure: GatewayError | None = None  # since DATA began; known before the ledger has been corrected
         self._submission, self._mailbox, self._author = submission, mailbox, author
         self._request, self._files, self._ask, self._record = request, files, ask, record
         self._identity = identity
@@ -216,26 +219,39 @@ class _Sending:
         await announce(smtp, message)
         self.step = "audit"
         await self._submission.audit.sending(self._record)
-        self.step = "smtp data"
-        await transmit(smtp, message)
-        self.step = "ledger"
+        if self.abandoned:  # a library's own timeout can swallow a cancellation
+            raise asyncio.CancelledError
+        self.committed = entry.uploading = True
+        deadline = Deadline.after(_DATA_SECONDS)
+        may_have_gone = False
         try:
-            if earlier := await entry.begin():
+            if earlier := await self._upload_and_mark(smtp, entry, message, deadline):
                 return earlier
-            if self.abandoned:  # a library's own timeout can swallow a cancellation
-                raise asyncio.CancelledError
-            self.committed = True
-        finally:
-            if not self.committed:
-                await entry.not_sent()
-        try:
-            await commit(smtp, _VERDICT_SECONDS)
+            self.step, may_have_gone = "smtp end of data", True
+            await commit(smtp, max(deadline.seconds_left, _MIN_VERDICT_SECONDS))
         except GatewayError as error:
-            if error.code is not Code.SEND_OUTCOME_UNKNOWN:
-                self.refusal = error
-                await entry.not_sent()
+            self.failure = error
+            may_have_gone = may_have_gone and error.code is Code.SEND_OUTCOME_UNKNOWN
             raise
+        finally:
+            if not may_have_gone:
+                await entry.not_sent()
         return None
+
+    async def _upload_and_mark(
+        self, smtp: Connection, entry: Entry, message: Approved, deadline: Deadline
+    ) -> Receipt | None:
+        """All of DATA but the final dot, then `Entry.begin`."""
+        try:
+            async with asyncio.timeout_at(deadline.at):
+                self.step = "smtp data"
+                await transmit(smtp, message)
+                self.step = "ledger"
+                return await entry.begin()
+        except TimeoutError as late:
+            raise connection_broke(late) from None
+        finally:
+            entry.uploading = False
 
     async def _approved(self, planned: Plan) -> tuple[Content, Approved]:
         outgoing = planned.outgoing
@@ -261,8 +277,8 @@ class _Sending:
         await self._submission.rates.charge("sends", self._author.login.smtp_key, self._author.rights)
 
     async def _file(self, planned: Plan, content: Content, message: Approved, receipt: Receipt) -> None:
-        copy = with_bcc(message.data, planned.outgoing) if self._files_copy else None
         try:
+            copy = with_bcc(message.data, planned.outgoing) if self._files_copy else None
             async with asyncio.timeout(_FILING_SECONDS):
                 await filing.after_sending(self._mailbox, self._request, planned, content, copy, receipt)
         except Exception as error:  # even a fault of our own must not make a sent mail look unsent
