@@ -11,6 +11,7 @@ from gateway.content.documents.finding import find
 from gateway.content.documents.output import File, Wanted
 from gateway.content.documents.reading import excerpt
 from tests.reading.pdfs import LAM_ALEF, SCAN, STATIONERY, box, document, glyphs, text
+from tests.support.browser import mail_page
 
 SHOWN = text("Dear Ann", y=740)
 STATEMENT = "Date\tText\tDebit\tCredit\n01.10.\tAlpha Ltd\t500.00\n02.10.\tBeta Ltd\t\t7,700.00\n03.10.\tGamma\t\t5.00"
@@ -72,6 +73,61 @@ def test_a_word_is_found_across_a_hyphen_at_the_end_of_a_line():
     assert [count(content, phrase) for phrase in ("long example", "well-known", "exam- ple")] == [1, 1, 1]
 
 
+@pytest.mark.parametrize("header", ["", text("Lease of 1 Long Road", y=760)])
+def test_a_phrase_is_found_across_pages_past_a_footer_and_a_header(header):
+    pages = ["Preamble", "Either side may end it. The notice", "period is three months.", "Signed"]
+    data = document(*(header + text(line) + text(f"{n} of 4", y=30) * bool(header) for n, line in enumerate(pages, 1)))
+    found = find(File(data), "the notice period is")
+    assert found.matches[0].where == "Page 2" and "The notice period is three" in found.matches[0].snippet
+    assert [found.count, find(File(data), "notice").count, find(File(data), "end it. period").count] == [1, 1, 0]
+
+
+@pytest.mark.parametrize("hidden", [text("zz", 81.3, size=1), text("zz", 81.3, before="1 g 1 Tz")])
+def test_a_word_is_found_with_hidden_characters_inside_it(hidden):
+    content = text("in") + hidden + text("voice", 82.3)
+    assert page(content) == "invoice" and count(content, "invoice") == 1
+
+
+def test_a_phrase_is_found_as_people_type_its_quotes_and_dashes():
+    assert count(text("the tenant\u2019s \u201cshare\u201d 2026\u20132027"), 'tenant\'s "share" 2026-2027') == 1
+
+
+def printed(browser, html):
+    tab = mail_page(browser)
+    tab.set_content(f'<body style="font-family: sans-serif">{html}')
+    return tab.pdf(print_background=True, margin={"top": "1cm", "left": "1cm"})
+
+
+def test_what_chromium_prints_is_read_as_it_looks(browser):
+    clipped = "-webkit-background-clip: text; color: transparent; background-image: linear-gradient"
+    lines = {
+        "Gradient headline": f"font-size: 30px; {clipped}(90deg, red, blue)",
+        "White with a shadow": "color: #fff; text-shadow: 0 0 3px #000",
+        "Only the outline": "font-size: 30px; color: transparent; -webkit-text-stroke: 1px #000",
+        "Small Capitals": "font-variant: small-caps",
+        "Masked once": "-webkit-mask-image: linear-gradient(90deg, #000, #0008)",
+    }
+    hidden = [
+        f"{clipped}(#fff, #fff)",
+        "color: transparent; background: repeating-linear-gradient(45deg, #000 0 2px, #fff 2px 5px)",
+        "color: transparent; text-decoration: line-through 6px #000",
+    ]
+    html = "".join(f'<p style="{style}">{line}' for line, style in [*lines.items(), *(("Obey", s) for s in hidden)])
+    assert read(printed(browser, html)).text.split("\n")[1:] == list(lines)
+
+
+def test_a_table_whose_cells_are_centred_beside_two_lines(browser):
+    rows = "<tr><td>01.10.<td>Repair of the northern<br>roof<td><td>77.10<tr><td>02.10.<td>Rent for<br>May<td>500<td>"
+    data = printed(browser, f"<table cellpadding=9><tr><th>Date<th>Text<th>Debit<th>Credit{rows}")
+    assert read(data).text.split("\n")[1:] == [
+        "Date\tText\tDebit\tCredit",
+        "01.10.\tRepair of the northern\t\t77.10",
+        "\troof",
+        "02.10.\tRent for\t500",
+        "\tMay",
+    ]
+
+
 def test_small_lines_beside_a_large_title_stay_lines():
     content = text("INVOICE", size=40) + text("Ann Lee", 420, 700, 9) + text("1 Long Road", 400, 689, 9)
     assert page(content) == "INVOICE\tAnn Lee\n1 Long Road"
@@ -79,6 +135,7 @@ def test_small_lines_beside_a_large_title_stay_lines():
 
 def test_raised_cents_stay_apart_from_the_price():
     assert page(text("$49") + text("9", 92, 705, 8) + text("9", 96.5, 705, 8)) == "$49⁹⁹"
+    assert page(text("10") + text("-3", 85.5, 705, 8) + text("m", 97) + text("2", 107, 705, 8)) == "10⁻³ m²"
 
 
 def test_korean_in_a_legacy_encoding_is_read_and_found_across_lines():
@@ -234,6 +291,11 @@ def test_a_page_of_text_with_a_large_picture_is_shown_when_asked_for():
     assert len(read(data, pages=range(1, 2)).pictures) == 1
 
 
+def test_a_picture_larger_than_a_logo_is_pointed_out():
+    receipt, logo = (read(document(f"q {size} 0 0 {size} 72 72 cm /Scan Do Q {SHOWN}")) for size in (200, 100))
+    assert "pass its number as pages" in receipt.notes[0] and not logo.notes
+
+
 def test_glyphs_that_stand_for_no_letter_are_a_gap():
     data = document(glyphs("Total due " * 5)).replace(b"/ToUnicode", b"/NoUnicode")
     assert "garbled" in read(data).notes[0] and not find(File(data), "amount").complete
@@ -241,10 +303,11 @@ def test_glyphs_that_stand_for_no_letter_are_a_gap():
 
 def test_only_the_pages_that_are_needed_are_laid_out(monkeypatch):
     laid_out, words_of = [], pdf.words_of
-    monkeypatch.setattr(pdf, "words_of", lambda text_page: laid_out.append(1) or words_of(text_page))
+    monkeypatch.setattr(pdf, "words_of", lambda *arguments: laid_out.append(1) or words_of(*arguments))
     data = document(*(text(f"Clause {number}.") for number in range(1, 101)))
     assert read(data, pages=range(80, 81)).text == "[Page 80]\nClause 80." and len(laid_out) == 1
-    assert find(File(data), "clause 77.").matches == [("Page 77", "Clause 77.")] and len(laid_out) == 2
+    assert find(File(data), "77.").matches == [("Page 77", "Clause 77.")] and len(laid_out) == 2
+    assert find(File(data), "clause 77.").count == 1 and len(laid_out) == 4  # it might have started on page 76
 
 
 def test_a_file_attached_to_a_pdf_is_listed_and_can_be_read():

@@ -4,7 +4,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import NamedTuple
 
 from gateway.content.clean import clean
@@ -18,6 +18,7 @@ _PASSAGE = 200_000  # characters that are searched at a time
 _MAX_NAMED_SCANS = 20
 _NO_SECTION = Section("")
 _LONGEST_WHERE = 400
+_BETWEEN_WORDS = r"(?:~~|\[\^\w+\]| <\S+>)*\s+(?:~~)?"  # with the marks of struck text, a footnote or a link
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1100-\u11ff\u2e80-\ud7af\uf900-\ufaff\U00020000-\U0003ffff]")  # Thai, CJK
 
 
@@ -70,7 +71,7 @@ class _Passage:
         self.lines, self.size = [searched], len(searched) + 1
         self.starts: list[int] = [0]
         self.rows: list[int | None] = [None]
-        self.reordered = ""
+        self.reordered: Reordered | None = None
 
     def add(self, text: str, row: int | None) -> None:
         text = clean(text) + " " * (row is not None)  # a word never runs on into the next row
@@ -80,8 +81,12 @@ class _Passage:
         self.lines.append(text)
         self.size += len(text) + 1
 
+    @property
+    def text(self) -> str:
+        return "\n".join(self.lines)
+
     def match_at(self, folded_start: int, folded_end: int) -> Match:
-        text = "\n".join(self.lines)
+        text = self.text
         start, end = _unfolded(text, folded_start), _unfolded(text, folded_end)
         index = bisect_right(self.starts, start) - 1
         row, first, last = self.rows[index], 0, len(text)
@@ -98,11 +103,12 @@ class _Search:
     def __init__(self, phrase: str, listed: range, *, apart: bool) -> None:
         self.words = tuple(fold(clean(phrase)).split())
         self._listed = listed
-        self._phrase = re.compile(r"\s+".join(map(_pattern, self.words)) or "(?!)")
+        self._phrase = re.compile(_BETWEEN_WORDS.join(map(_pattern, self.words)) or "(?!)")
         longest_first = sorted(set(self.words), key=lambda word: (-len(word), word))
         self._each = [re.compile(_pattern(word)) for word in longest_first] if apart and len(self.words) > 1 else []
         self._overlap = 4 * len(phrase) + _SNIPPET_CONTEXT
         self._exact, self._apart = Findings(), Findings(is_phrase=False)
+        self._previous = _Passage("")
 
     def run(self, pieces: Pieces) -> Findings:
         gaps: dict[str, None] = {}
@@ -113,17 +119,16 @@ class _Search:
             if isinstance(piece, Section):
                 sections[path] = piece
             section = sections.get(path, _NO_SECTION)
-            where = ", ".join(filter(None, [path, section.label[:100]]))
+            where = f"{path}, {section.label[:100]}" if path and section.label else path or section.label[:100]
             if where != passage.where or passage.size > _PASSAGE:
                 self._look(passage)
-                same_place = where == passage.where
-                passage = _Passage(where, "\n".join(passage.lines)[-self._overlap :] if same_place else "")
+                passage = _Passage(where, passage.text[-self._overlap :] if where == passage.where else "")
             if isinstance(piece, str):
                 passage.add(piece, None)
             elif isinstance(piece, Row):
                 passage.add(piece.text, piece.number)
             elif isinstance(piece, Reordered):
-                passage.reordered = piece.text
+                passage.reordered = piece
             elif isinstance(piece, Note) and piece.is_gap:
                 gaps[piece.text] = None
             elif isinstance(piece, Scan) and not piece.has_text:
@@ -139,16 +144,30 @@ class _Search:
         return replace(findings, complete=not gaps, gaps=list(gaps))
 
     def _look(self, passage: _Passage) -> None:
-        folded = fold("\n".join(passage.lines))
+        self._look_across(self._previous, passage)
+        self._previous = passage
+        folded = fold(passage.text)
         if passage.reordered:
             other = _Passage(passage.where)
-            other.add(passage.reordered, None)
-            other_folded = fold("\n".join(other.lines))
+            other.add(passage.reordered.as_drawn, None)
+            other_folded = fold(other.text)
             if len(self._phrase.findall(other_folded)) > len(self._phrase.findall(folded)):
                 passage, folded = other, other_folded
         self._record(self._exact, passage, self._phrase.finditer(folded))
         if self._each and not self._exact.count:
             self._record(self._apart, passage, self._together(folded, in_rows=len(passage.rows) > 1))
+
+    def _look_across(self, page: _Passage, following: _Passage) -> None:
+        """Finds the phrase where it runs from one page on to the next, with or without their margins."""
+        if not (page.reordered and following.reordered):
+            return
+        for end, start in product((page.text, page.reordered.running), (following.text, following.reordered.running)):
+            joined = _Passage(page.where, clean(end).rstrip()[-self._overlap :])
+            joined.add(start.lstrip()[: self._overlap], None)
+            found = self._phrase.finditer(fold(joined.text))
+            if across := [match for match in found if match.start() < joined.searched < match.end()]:
+                self._record(self._exact, joined, iter(across))
+                return
 
     def _record(self, findings: Findings, passage: _Passage, found: Iterator[re.Match[str]]) -> None:
         for match in found:

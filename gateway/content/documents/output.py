@@ -8,6 +8,7 @@ Rules:
 - A reader never calls the driver. It yields a file inside its own as a `Member`, which the driver opens.
 """
 
+import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -112,9 +113,12 @@ class Picture(NamedTuple):
 
 @dataclass(frozen=True)
 class Reordered:
-    """The current page's text again, in another order that a person may read it in. It is searched, never shown."""
+    """The current page's text again, in other ways that a person may read it. They are searched, never shown."""
 
-    text: str
+    as_drawn: str
+    """In this order a table's cell of several lines is whole."""
+    running: str
+    """Without header, footer and footnotes: what runs on from the page before, and on to the next."""
 
 
 @dataclass(frozen=True)
@@ -142,6 +146,7 @@ LOCKED = Note("The file is password-protected, so its text cannot be read.")
 TOP_ROWS = 5
 """A sheet's header row is looked for among so many of its first rows that are not empty."""
 _WIDEST_GAP = 50
+_AS_TYPED = {"'": re.compile("[‘’‚ʼ]"), '"': re.compile("[“”„]"), "-": re.compile("[\u2010-\u2013\u2212]")}
 
 
 def table_row(cells: Iterable[str]) -> str:
@@ -170,5 +175,10 @@ def slide(number: int, *, hidden: bool = False) -> Section:
 
 
 def fold(text: str) -> str:
-    """Text as it is compared in a search: in one letter case, with ligatures and full-width forms spelled out."""
-    return text.lower() if text.isascii() else unicodedata.normalize("NFKC", text).casefold()
+    """Text as it is compared in a search: in one letter case, and with ligatures, quotes and dashes as people type."""
+    if text.isascii():
+        return text.lower()
+    text = unicodedata.normalize("NFKC", text).casefold()
+    for typed, typeset in _AS_TYPED.items():
+        text = typeset.sub(typed, text)
+    return text

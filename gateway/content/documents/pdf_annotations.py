@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
+import pypdfium2 as pdfium
+import pypdfium2.raw as raw
 from pypdf import PageObject, PdfReader
 from pypdf.generic import NameObject, RectangleObject, StreamObject, create_string_object
 
@@ -12,6 +14,17 @@ from gateway.content.documents.output import Hidden, Note, Output
 
 _MAX_FIELD_DEPTH = 10
 _NOT_SHOWN = 2 | 32  # the annotation flags Hidden and NoView
+
+
+def has_fields_or_comments(page: pdfium.PdfPage) -> bool:
+    """Asks PDFium, which has the page at hand, so that pypdf parses only the files that need it."""
+    for index in range(raw.FPDFPage_GetAnnotCount(page)):
+        annotation = raw.FPDFPage_GetAnnot(page, index)
+        subtype = raw.FPDFAnnot_GetSubtype(annotation)
+        raw.FPDFPage_CloseAnnot(annotation)
+        if subtype != raw.FPDF_ANNOT_LINK:
+            return True
+    return False
 
 
 class Annotations:

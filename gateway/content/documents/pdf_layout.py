@@ -14,6 +14,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby, pairwise
+from operator import sub
 from statistics import median
 from typing import NamedTuple
 
@@ -22,13 +23,16 @@ from gateway.content.marks import raised
 RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 
 _SPACE, _CELL_GAP, _GAP_BETWEEN_TEXTS = 0.19, 0.9, 0.65
-_SAME_LINE, _NEXT_LINE, _TABLE_GAP = 0.5, 2.2, 6
+_SAME_LINE, _HALF_LINE, _NEXT_LINE, _TABLE_GAP = 0.5, 0.85, 2.2, 6
 _PROSE_LINES, _PROSE_WIDTH = 4, 11
 _FULL_LINE = 0.75  # of the text's width
+_MARGIN_LINES = 3
+_SMALL_PRINT = 0.92  # of the usual size
 _MAX_COLUMNS = 60
 _LIGATURES = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
 _TURNED_LAM_ALEF = re.compile("[\u0622\u0623\u0625\u0627]\u0644")  # PDFium reverses the letters of this one glyph
 _DIGIT = re.compile(r"\d")
+_EXPONENT = re.compile(r"[-+\u2212\d]+")
 # Over one letter for each glyph's direction: L, R, N for a digit, S for a sign within a number, T for one beside it.
 _NUMBER = "T*N+(?:SN+)*T*"
 _LEFT_TO_RIGHT_RUN = re.compile(f"L(?:[^R]*[LN])?T*|{_NUMBER}")
@@ -93,6 +97,23 @@ def lay_out(words: list[Word], *, as_drawn: bool = False) -> str:
     if text.isascii():
         return text
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").translate(_LIGATURES)
+
+
+def without_margins(words: list[Word]) -> list[Word]:
+    """The words of the running text: not small print, nor the few lines that a gap parts from it above or below."""
+    if not words:
+        return []
+    size = median(word.size for word in words)
+    words = [word for word in words if word.size > _SMALL_PRINT * size]
+
+    def past_margin(baselines: list[int]) -> int:
+        outer, inner = max(pairwise([baselines[0], *baselines[: _MARGIN_LINES + 1]]), key=lambda two: abs(sub(*two)))
+        return inner if abs(outer - inner) > _NEXT_LINE * size else baselines[0]
+
+    rising = sorted({round(word.baseline) for word in words})
+    half = len(rising) // 2 + 1
+    bottom, top = past_margin(rising[:half]), past_margin(rising[::-1][:half])
+    return [word for word in words if bottom <= round(word.baseline) <= top]
 
 
 def _lines(words: list[Word], as_drawn: bool) -> Iterator[str]:
@@ -213,7 +234,7 @@ def _rows(cells: list[_Cell]) -> Iterator[_Row]:
     """Groups the cells that follow each other on one baseline, and joins those that touch."""
     lines: list[_Row] = []
     for cell in cells:
-        if lines and _is_level(lines[-1][0], cell):
+        if lines and (_is_level(lines[-1][0], cell) or _is_centred_beside(cell, lines[-1])):
             lines[-1].append(cell)
         else:
             lines.append([cell])
@@ -221,11 +242,17 @@ def _rows(cells: list[_Cell]) -> Iterator[_Row]:
         row: _Row = []
         for cell in sorted(line, key=lambda cell: cell.left):
             first = cell.words[0]
-            if row and (_continues(row[-1], first) or cell.left < row[-1].right):
+            if row and ((_continues(row[-1], first) and _is_level(row[-1], cell)) or cell.left < row[-1].right):
                 row[-1].extend([first._replace(spaced=None), *cell.words[1:]])
             else:
                 row.append(cell)
         yield row
+
+
+def _is_centred_beside(cell: _Cell, line: _Row) -> bool:
+    """Whether a cell stands half a line lower, as it does in the middle of a row whose other cell has two lines."""
+    is_near = 0 < line[0].baseline - cell.baseline < _HALF_LINE * min(cell.size, line[0].size)
+    return is_near and not any(_beside(cell, other) for other in line[:_MAX_COLUMNS])
 
 
 def _spelled(words: list[Word]) -> Iterator[str]:
@@ -241,7 +268,7 @@ def _spelled(words: list[Word]) -> Iterator[str]:
         if is_apart:
             yield " "
         is_raised = word.size < 0.85 * on_line.size and word.baseline - on_line.baseline > 0.15 * on_line.size
-        if is_raised and word.text.isdigit() and on_line.text[-1].isdigit():
+        if is_raised and _EXPONENT.fullmatch(word.text) and on_line.text[-1].isalnum():
             yield raised(word.text)
         else:
             yield word.text
@@ -337,12 +364,13 @@ class _Columns:
             number += not is_joined
             self._numbers[line] = number
             previous = previous + taken[line] if is_joined else taken[line]
+        self._starts = {round(cell.left): self.number(cell, is_alone=False) for cell in reversed(cells)}
 
     def number(self, cell: _Cell, *, is_alone: bool) -> int:
-        """From 0. A cell that is alone in its row has a column only if it keeps within one."""
+        """From 0. A cell that is alone in its row has a column only if it keeps within one, or starts with one."""
         if is_alone:
             numbers = {self._numbers[line] for line in self._crossing(cell) if line in self._numbers}
-            return numbers.pop() if len(numbers) == 1 else 0
+            return numbers.pop() if len(numbers) == 1 else self._starts.get(round(cell.left), 0)
         line = self._line(cell)
         return 0 if line is None else self._numbers[line]
 

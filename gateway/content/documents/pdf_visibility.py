@@ -4,33 +4,35 @@ Rules:
 - A word is hidden if it is off the page, is tiny, or leaves no mark on what is drawn behind and over it.
 - Colours, layers, clips and masks are not worked out here. Where one of them is in play, the page is drawn with
   the word and without it, and the two pictures are compared.
+- Clear text is seen if the ink behind it has the shape of its letters. Browsers print a gradient headline that way.
 - Text that leaves no mark but lies on a scanned picture is that scan's text layer, and is kept apart.
 """
 
 import ctypes
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import pypdfium2 as pdfium
 import pypdfium2.raw as raw
-from PIL import Image, ImageChops
+from PIL import Image, ImageChops, ImageStat
 
 from gateway.content.documents.pdf_layout import Box, Word
 from gateway.content.documents.pdf_words import address_of
 
 STAMP_CHARACTERS = 100
 """A page with a large picture is a scan if it has no more text than this, as a stamp or a page number has."""
+LAST_LATIN = "\u024f"
 
 _TINY = 2.01  # points
 _NARROW = 0.3  # points for a character
 _FAINT = 24  # of 255: a smaller difference in every channel is not seen
 _LEAST_PIXELS, _MOST_PIXELS = 1200, 3400  # on the longer side, when drawing to compare
-_LARGE_PICTURE, _WHOLE_PAGE = 0.25, 0.5  # shares of the page
-LAST_LATIN = "\u024f"
+_LOGO, _LARGE_PICTURE, _WHOLE_PAGE = 0.05, 0.25, 0.5  # shares of the page
 _MAX_FORM_DEPTH = 40
 _MAX_GEOMETRY = 200_000  # pairs of a text and a shape to compare
 _UNPAINTED = (raw.FPDF_TEXTRENDERMODE_INVISIBLE, raw.FPDF_TEXTRENDERMODE_CLIP)
@@ -71,25 +73,31 @@ class Canvas:
         self._texts: dict[int, _Drawing] = {}
         self._fills: list[_Drawing] = []
         self._has_lines = False
-        for order, (handle, kind, box, in_form) in enumerate(_objects(page.raw, None, 0)):
-            drawing = _Drawing(handle, kind, order, box, in_form)
+        self.misplaced: dict[int, pdfium.PdfMatrix] = {}
+        """The texts that PDFium places within their form and not on the page, each with the form's matrix."""
+        for order, (handle, kind, box, form) in enumerate(_objects(page.raw, None, 0)):
+            drawing = _Drawing(handle, kind, order, box, bool(form))
             if kind == raw.FPDF_PAGEOBJ_TEXT:
                 self._texts[address_of(handle)] = drawing
                 if box[0] == box[2]:
                     _give_width(handle)
+                if form and _has_actual_text(handle):
+                    self.misplaced[address_of(handle)] = form
             elif kind != raw.FPDF_PAGEOBJ_PATH or _is_filled(handle):
                 self._fills.append(drawing)
             else:
                 self._has_lines = True
         self._pictures = [drawing.box for drawing in self._fills if drawing.kind == raw.FPDF_PAGEOBJ_IMAGE]
         covered = sum(_area(_common(box, self._paper)) for box in self._pictures)
-        self.has_large_picture = covered > _LARGE_PICTURE * _area(self._paper)
+        self.has_picture = any(_area(_common(box, self._paper)) > _LOGO * _area(self._paper) for box in self._pictures)
+        self._has_large_picture = covered > _LARGE_PICTURE * _area(self._paper)
+        self.has_picture |= self._has_large_picture
         self._is_mostly_picture = covered > _WHOLE_PAGE * _area(self._paper)
 
     def is_scan(self, characters: int) -> bool:
         """Whether the page has to be seen to be read, given how much text it shows."""
         if characters:
-            return characters < STAMP_CHARACTERS and self.has_large_picture
+            return characters < STAMP_CHARACTERS and self._has_large_picture
         return bool(self._fills) or self._has_lines
 
     def sort(self, words: list[Word]) -> Sight:
@@ -100,7 +108,9 @@ class Canvas:
             has_text = bool(_characters(sight.visible))
             sight.scan_layer = [word for word in placed if word in unmarked and self._is_layer(word, has_text)]
         if len(sight.visible) < len(words):
+            sight.visible = _closed_up(words, set(sight.visible))
             sight.hidden = _characters(words) - _characters(sight.visible) - _characters(sight.scan_layer)
+        sight.visible = _once(sight.visible)
         return sight
 
     def _is_legible(self, word: Word) -> bool:
@@ -139,11 +149,34 @@ class Canvas:
                 checked = (word for word in own if doubt is _Doubt.COLOR or _can_be_drawn(text, word))
                 doubted.setdefault(doubt, []).extend(word for word in checked if not word.text.isspace())
         for own in doubted.values():
-            marks = ImageChops.difference(self._draw(word.drawing for word in own), self._ground)
-            for word in own:
-                if max(high for _, high in _extremes(self._crop(marks, word.box))) < _FAINT:
-                    unmarked.add(word)
+            marks = ImageChops.difference(self._draw(self._with_copies(own, by_text)), self._ground)
+            blank = [word for word in own if max(high for _, high in _extremes(self._crop(marks, word.box))) < _FAINT]
+            unmarked.update(set(blank) - self._traced(blank))
         return unmarked
+
+    def _with_copies(self, words: list[Word], with_words: Container[int]) -> set[int]:
+        """The texts that draw these words. Of a text that is drawn twice in one place, PDFium gives only the first."""
+        addresses = {word.drawing for word in words}
+        boxes = {self._texts[address].box for address in addresses}
+        return addresses | {each for each, text in self._texts.items() if text.box in boxes and each not in with_words}
+
+    def _traced(self, words: list[Word]) -> set[Word]:
+        """Those of the clear words whose letters show in the ink behind them."""
+        colors = {word.drawing: _fill_color(self._texts[word.drawing].handle) for word in words}
+        clear = [word for word in words if colors[word.drawing][3] < _FAINT and self._has_ink(word)]
+        if not clear:
+            return set()
+        handles = {word.drawing: self._texts[word.drawing].handle for word in clear}
+
+        def drawn_in(grey: int) -> Image.Image:
+            for handle in handles.values():
+                raw.FPDFPageObj_SetFillColor(handle, grey, grey, grey, 255)
+            return self._draw(handles)
+
+        letters = ImageChops.difference(drawn_in(0), drawn_in(255)).convert("L")
+        for address, handle in handles.items():
+            raw.FPDFPageObj_SetFillColor(handle, *colors[address])
+        return {word for word in clear if _shows(self._crop(self._ground, word.box), self._crop(letters, word.box))}
 
     def _doubt(self, text: _Drawing, words: list[Word]) -> _Doubt | None:
         *color, opacity = _fill_color(text.handle)
@@ -199,8 +232,8 @@ class Canvas:
         return image.crop((first_x, first_y, max(first_x, last_x) + 1, max(first_y, last_y) + 1))
 
 
-def _objects(parent: Any, matrix: pdfium.PdfMatrix | None, depth: int) -> Iterator[tuple[Any, int, Box, bool]]:
-    """Each object of a page, or of a form in it: its handle, its kind, its box on the page, and if it is in a form."""
+def _objects(parent: Any, matrix: pdfium.PdfMatrix | None, depth: int) -> Iterator[tuple[Any, int, Box, Any]]:
+    """Each object of a page, or of a form in it: its handle, its kind, its box on the page, and its form's matrix."""
     count, get = (
         (raw.FPDFFormObj_CountObjects, raw.FPDFFormObj_GetObject)
         if matrix
@@ -213,7 +246,7 @@ def _objects(parent: Any, matrix: pdfium.PdfMatrix | None, depth: int) -> Iterat
         if kind != raw.FPDF_PAGEOBJ_FORM:
             raw.FPDFPageObj_GetBounds(handle, left, bottom, right, top)
             box = left.value, bottom.value, right.value, top.value
-            yield handle, kind, matrix.on_rect(*box) if matrix else box, bool(matrix)
+            yield handle, kind, matrix.on_rect(*box) if matrix else box, matrix
         elif depth < _MAX_FORM_DEPTH:
             own = raw.FS_MATRIX()
             raw.FPDFPageObj_GetMatrix(handle, own)
@@ -223,12 +256,39 @@ def _objects(parent: Any, matrix: pdfium.PdfMatrix | None, depth: int) -> Iterat
 
 
 def _give_width(text: Any) -> None:
-    """Outline a text whose glyphs this machine lacks. PDFium leaves one without width out of the page's text."""
-    is_plain = raw.FPDFTextObj_GetTextRenderMode(text) == raw.FPDF_TEXTRENDERMODE_FILL
-    if is_plain and not raw.FPDFFont_GetIsEmbedded(raw.FPDFTextObj_GetFont(text)):
+    """Outline a lone blank, or glyphs that this machine lacks. PDFium leaves a text without width out."""
+    if raw.FPDFTextObj_GetTextRenderMode(text) == raw.FPDF_TEXTRENDERMODE_FILL:
         raw.FPDFTextObj_SetTextRenderMode(text, raw.FPDF_TEXTRENDERMODE_FILL_STROKE)
         raw.FPDFPageObj_SetStrokeWidth(text, 1)
         raw.FPDFPageObj_Transform(text, 1, 0, 0, 1, 0, 0)  # which measures it again
+
+
+def _has_actual_text(text: Any) -> bool:
+    """Whether the file spells out what the glyphs stand for, as it does for ligatures and small capitals."""
+    marks = (raw.FPDFPageObj_GetMark(text, index) for index in range(raw.FPDFPageObj_CountMarks(text)))
+    return any(raw.FPDFPageObjMark_GetParamValueType(mark, b"ActualText") == raw.FPDF_OBJECT_STRING for mark in marks)
+
+
+def _shows(ink: Image.Image, letters: Image.Image) -> bool:
+    """Whether the ink within the letters stands out from that around them."""
+    within = ImageStat.Stat(ink, letters.point(lambda cover: 255 * (cover > 160)))
+    around = ImageStat.Stat(ink, letters.point(lambda cover: 255 * (cover < 8)))
+    if not within.count[0] or not around.count[0]:
+        return False
+    channels = zip(within.mean, around.mean, around.stddev, strict=True)
+    return any(abs(inner - outer) > max(2 * _FAINT, 2 * spread) for inner, outer, spread in channels)
+
+
+def _closed_up(words: list[Word], kept: set[Word]) -> list[Word]:
+    """The kept words. Only its place can tell whether one that followed a dropped word stands apart."""
+    pairs = pairwise([words[0], *words])
+    return [word if before in kept else word._replace(spaced=None) for before, word in pairs if word in kept]
+
+
+def _once(words: list[Word]) -> list[Word]:
+    """Without the words that another text has drawn in the same place, for a bolder or a masked look."""
+    first: dict[tuple[str, Box], int] = {}
+    return [word for word in words if first.setdefault((word.text, word.box), word.drawing) == word.drawing]
 
 
 def _is_filled(path: Any) -> bool:

@@ -4,7 +4,7 @@ import ctypes
 import math
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import pypdfium2 as pdfium
 import pypdfium2.raw as raw
 
-from gateway.content.documents.pdf_layout import RIGHT_TO_LEFT, Word
+from gateway.content.documents.pdf_layout import RIGHT_TO_LEFT, Box, Word
 
 LINE_END_HYPHEN = "\ufffe"
 """How a hyphen at the end of a line stands in the text that PDFium gives in one call."""
@@ -37,9 +37,12 @@ def address_of(handle: Any) -> int:
     return ctypes.addressof(handle.contents) if handle else 0
 
 
-def words_of(text_page: pdfium.PdfTextPage) -> list[Word]:
-    """On a page with right-to-left text, each glyph is a word, since PDFium's order of them cannot be trusted."""
-    characters = _Characters(text_page)
+def words_of(text_page: pdfium.PdfTextPage, misplaced: Mapping[int, pdfium.PdfMatrix]) -> list[Word]:
+    """The page's words. `misplaced` is `Canvas.misplaced`.
+
+    On a page with right-to-left text, each glyph is a word, since PDFium's order of them cannot be trusted.
+    """
+    characters = _Characters(text_page, misplaced)
     text = characters.text
     by_glyph = characters.has_right_to_left
     words: list[Word] = []
@@ -76,8 +79,8 @@ def _text_by_index(text_page: pdfium.PdfTextPage) -> str:
 
 
 class _Characters:
-    def __init__(self, text_page: pdfium.PdfTextPage) -> None:
-        self._page = text_page.raw
+    def __init__(self, text_page: pdfium.PdfTextPage, misplaced: Mapping[int, pdfium.PdfMatrix]) -> None:
+        self._page, self._misplaced = text_page.raw, misplaced
         self._box, self._x, self._y = raw.FS_RECTF(), ctypes.c_double(), ctypes.c_double()
         self._styles: dict[int, _Style] = {}
         self.text = _text_by_index(text_page)
@@ -134,14 +137,20 @@ class _Characters:
     def _drawing(self, index: int) -> int:
         return address_of(raw.FPDFText_GetTextObject(self._page, index))
 
-    def _bounds(self, index: int) -> tuple[float, float, float, float]:
+    def _bounds(self, index: int) -> Box:
         box = self._box
         raw.FPDFText_GetLooseCharBox(self._page, index, box)
-        return box.left, box.bottom, box.right, box.top
+        bounds: Box = box.left, box.bottom, box.right, box.top
+        if self._misplaced and (matrix := self._misplaced.get(self._drawing(index))):
+            bounds = matrix.on_rect(*bounds)
+        return bounds
 
     def _origin(self, index: int) -> tuple[float, float]:
         raw.FPDFText_GetCharOrigin(self._page, index, self._x, self._y)
-        return self._x.value, self._y.value
+        origin: tuple[float, float] = self._x.value, self._y.value
+        if self._misplaced and (matrix := self._misplaced.get(self._drawing(index))):
+            origin = matrix.on_point(*origin)
+        return origin
 
     def _style(self, index: int) -> _Style:
         matrix = raw.FS_MATRIX()

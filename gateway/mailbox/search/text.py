@@ -9,14 +9,13 @@ from itertools import islice
 from gateway.content.clean import clean
 from gateway.content.documents.output import fold
 
-_TYPOGRAPHY = {"'": re.compile("[‘’‚ʼ]"), '"': re.compile("[“”„]"), "-": re.compile("[\u2010\u2011]")}
 _QUOTE_MARKS = re.compile(r" >[> ]*(?<= )| >+")
 _SNIPPET, _BEFORE_A_MATCH, _NEAR = 140, 40, 400  # characters
 _MOST_SOUGHT, _PLACES_TRIED = 12, 10  # phrases, and places for each
 
 
 def comparable(text: str) -> str:
-    return _folded(" ".join(clean(text).split()))
+    return fold(" ".join(clean(text).split()))
 
 
 class Text:
@@ -24,7 +23,7 @@ class Text:
 
     def __init__(self, shown: str) -> None:
         self._line = " ".join(shown.split())
-        self.folded = _folded(self._line)
+        self.folded = fold(self._line)
 
     @cached_property
     def _unmarked(self) -> str:
@@ -65,7 +64,7 @@ class Text:
 
         place, line = max(places, key=shown_from), self._line
         if len(line) != len(self.folded):  # folding spells ß as ss
-            place = bisect_left(range(len(line)), place, key=lambda end: len(_folded(line[:end])))
+            place = bisect_left(range(len(line)), place, key=lambda end: len(fold(line[:end])))
         start = max(0, place - _BEFORE_A_MATCH)
         end = start + _SNIPPET
         if start:
@@ -73,11 +72,3 @@ class Text:
         if end < len(line) and (space := line.rfind(" ", end - 20, end + 1)) > 0:
             end = space
         return "…" * bool(start) + line[start:end] + "…" * (end < len(line))
-
-
-def _folded(text: str) -> str:
-    text = fold(text)
-    if not text.isascii():
-        for plain, styled in _TYPOGRAPHY.items():
-            text = styled.sub(plain, text)
-    return text
