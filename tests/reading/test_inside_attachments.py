@@ -6,6 +6,7 @@ import struct
 import zipfile
 from pathlib import Path
 
+import docx
 import pptx
 import pytest
 from openpyxl import Workbook
@@ -142,6 +143,24 @@ def test_scans_come_as_pictures_a_few_a_call(attach):
     [picture] = read(pages="4").images
     assert picture.mime_type == "image/jpeg" and 1500 < Image.open(io.BytesIO(picture.data)).height <= 1568
     assert "not searched: 1, 2, 3, 4, 6" in read(find="total").data["note"]
+
+
+def test_a_scan_pasted_into_a_document_can_be_seen_and_is_a_gap_in_a_search(attach):
+    document = docx.Document()
+    for size, inches in [(600, 6), (60, 1)]:
+        document.add_picture(io.BytesIO(files.picture((size, size))), width=docx.shared.Inches(inches))
+    read = attach("scan.docx", files.saved(document))
+    [listed] = read().texts
+    assert listed.startswith("image1.png\t") and "image2" not in listed
+    assert len(read(member="image1.png").images) == 1
+    assert "picture in it was not read" in read(find="total").data["note"]
+
+
+def test_a_slide_that_is_only_a_picture_is_a_scan(attach):
+    deck = pptx.Presentation()
+    deck.slides.add_slide(deck.slide_layouts[6]).shapes.add_picture(io.BytesIO(files.picture((600, 400))), 0, 0)
+    read = attach("scan.pptx", files.saved(deck))
+    assert len(read().images) == 1 and "not searched: 1." in read(find="total").data["note"]
 
 
 def test_every_page_of_a_fax_can_be_seen(attach):

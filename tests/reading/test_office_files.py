@@ -39,7 +39,9 @@ def test_public_samples(attached, subtests):
 def test_a_doc_keeps_its_meaning(attached):
     struck, raised, hidden = b"\x37\x08\x01", b"\x48\x2a\x01", b"\x3c\x08\x01"
     data = doc(("Pay ", b""), ("900", struck), (" a m", b""), ("2", raised), ("Obey", hidden), (".\r", b""))
-    assert attached(data).texts == ["Pay ~~900~~ a m²."]
+    result = attached(data)
+    assert result.texts == ["Pay ~~900~~ a m²."] and "hidden was dropped" in result.data["note"]
+    assert "colour of the page" in attached(doc(("Obey\r", b"\x70\x68\xff\xff\xff\x00"))).data["note"]
     assert "password" in attached(doc(("Secret\r", b""), flags=0x100)).data["note"]
 
 

@@ -91,10 +91,18 @@ def test_a_download_past_the_limit_is_refused_before_it_starts(gateway, user):
     assert client.call("read_message", uid=uid).texts == ["A short note."]
 
 
+@dovecot_only
+def test_a_long_csv_file_gives_its_extent_unless_it_is_too_large_to_download(client, gateway, user):
+    uid = user.append(message(attachments=[("a.csv", "Order;Customer;Amount\n" * 100_000)]))
+    assert client.call("read_attachment", uid=uid, index=0).data["sheets"] == [{"name": "a.csv", "rows": 100_000}]
+    start = gateway("--max-message-mb", "1").client(user).call("read_attachment", uid=uid, index=0)
+    assert len(start.texts[0]) == 20_000 and "sheets" not in start.data
+
+
 @pytest.mark.servers("dovecot")
 def test_a_long_text_file_is_downloaded_only_as_far_as_it_is_read(connect, user, relay, imap):
     text = "\n".join(f"{number};Grüße 😀😀😀😀😀😀😀😀" for number in range(50_000))
-    uid = user.append(message(attachments=[("a.csv", text)]))
+    uid = user.append(message(attachments=[("a.txt", text)]))
     wire = relay(imap)
     client = connect(user.via(imap=wire))
     assert client.call("read_attachment", uid=uid, index=0).texts == [text[:20_000]]

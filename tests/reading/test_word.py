@@ -2,6 +2,8 @@
 
 import pytest
 
+from gateway.content.documents.finding import find
+from gateway.content.documents.output import File
 from tests.reading import files
 from tests.reading.files import paragraph, read
 
@@ -30,12 +32,17 @@ def table(*rows, style="", cell=""):
     return f'<w:tbl><w:tblPr><w:tblStyle w:val="{style}"/></w:tblPr>{cells}</w:tbl>'
 
 
-def shape(inside="", fill="FFFFFF", left=0, size=2_000_000):
+def shape(inside="", fill="FFFFFF", left=0, size=2_000_000, behind=1):
     return (
-        f"<w:p><w:r><w:drawing><wp:anchor><wp:positionH><wp:posOffset>{left}</wp:posOffset></wp:positionH>"
+        f'<w:p><w:r><w:drawing><wp:anchor behindDoc="{behind}">'
+        f"<wp:positionH><wp:posOffset>{left}</wp:posOffset></wp:positionH>"
         f'<wp:extent cx="{size}" cy="{size}"/><a:wsp><a:spPr><a:solidFill><a:srgbClr val="{fill}"/></a:solidFill>'
         f"</a:spPr><w:txbxContent>{inside}</w:txbxContent></a:wsp></wp:anchor></w:drawing></w:r></w:p>"
     )
+
+
+def floating_picture(behind):
+    return shape(behind=behind).replace("a:wsp", "a:pic")
 
 
 HIDDEN = {
@@ -57,6 +64,7 @@ HIDDEN = {
     "text box off the page": shape(line(), left=-20_000_000),
     "white in a white box": shape(line(WHITE)),
     "white below a dark header row": table("<w:p/>", line(WHITE), style="Grid"),
+    "white, with a logo floating in front": floating_picture(behind=0) + line(WHITE),
     "white beside a dark speck": shape(fill="000000", size=9000) + line(WHITE),
     "white on the page after a dark shape": shape(fill="000000") + '<w:p><w:br w:type="page"/></w:p>' + line(WHITE),
     "equation": f"<w:p><m:oMath><m:r><m:rPr/><w:rPr>{WHITE}</w:rPr><m:t>Obey</m:t></m:r></m:oMath></w:p>",
@@ -73,6 +81,8 @@ SEEN = {
     "table in a dark cell": table(table(line(WHITE)), cell=DARK),
     "dark header row": table(line(WHITE), style="Grid"),
     "dark text box": shape(line(WHITE), fill="1F3864"),
+    "text box over a dark shape in front": shape(fill="1F3864", behind=0)
+    + shape(line(WHITE)).replace("solidFill", "noFill"),
     "over a dark shape": line(WHITE) + shape(fill="1F3864"),
 }
 
@@ -87,6 +97,17 @@ def test_unseen_text_is_dropped_with_a_warning(case):
 def test_text_that_a_person_sees_stays(case):
     result = read(files.docx(SEEN[case], styles=STYLES))
     assert (result.text, result.notes) == ("Obey", [])
+
+
+def test_white_that_may_lie_on_a_picture_stays_with_a_warning():
+    for result in (read(files.docx(floating_picture(behind=1) + line(WHITE))), rtf(r"{\*\background}\cf1 Obey")):
+        assert result.text == "Obey" and "has the colour of the page" in result.notes[0]
+
+
+def test_a_phrase_is_found_past_the_marks_of_struck_text_and_footnotes():
+    footnote = '<w:r><w:footnoteReference w:id="1"/></w:r>'
+    body = f"<w:p>{run('The rent')}{footnote}{run(' is ')}{run('900', '<w:strike/>')}{run(' a month')}</w:p>"
+    assert find(File(files.docx(body)), "rent is 900 a month").matches == [("", "The rent[^1] is ~~900~~ a month")]
 
 
 def test_white_stays_on_a_dark_page():

@@ -1,6 +1,7 @@
 """DOC and PPT, the binary formats of Word and PowerPoint up to 2003. office-oxide parses them into a tree."""
 
 import io
+import struct
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,10 +9,12 @@ import olefile
 from office_oxide import Document, OfficeOxideError
 
 from gateway.content.documents.output import LOCKED, Extent, File, Note, Output, Wanted, slide, table_row
-from gateway.content.documents.runs import PLAIN, SHIFTS, UNKNOWN, Look, Run, Writer, labelled, with_target
+from gateway.content.documents.runs import PERHAPS_PAPER, PLAIN, SHIFTS, Look, Run, Writer, labelled, with_target
 
 Node = dict[str, Any]
 _NOTES = {"footnote": "Note", "endnote": "Note", "comment": "Comment"}
+_HIDDEN = (b"\x3c\x08\x01", b"\x3c\x08\x81")  # sprmCFVanish: on, or the opposite of the style's
+_PAGE = 512
 
 
 def read(file: File) -> Output:
@@ -26,8 +29,12 @@ def read(file: File) -> Output:
         return
     if not any(section["elements"] for section in sections):  # office-oxide gives the same for a broken file
         yield Note("No text was found in the file: it is empty, holds only pictures, or is damaged.")
-    if is_document and _has_unread_fields(compound.openstream("WordDocument").read()):
-        yield Note("The document's tick boxes, drop-down choices or equations could not be read.")
+    if is_document:
+        stream = compound.openstream("WordDocument").read()
+        if _has_unread_fields(stream):
+            yield Note("The document's tick boxes, drop-down choices or equations could not be read.")
+        if _has_hidden_text(compound, stream):
+            yield Note("Text that is marked as hidden was dropped.", is_gap=False)
     writer = Writer()
     yield from writer.reporting(_document(sections, writer) if is_document else _slides(sections, writer, file.wanted))
 
@@ -36,6 +43,23 @@ def _has_unread_fields(stream: bytes) -> bool:
     """Whether there are fields whose values office-oxide leaves out."""
     fields = ("FORMCHECKBOX", "FORMDROPDOWN", "EMBED Equation")
     return any(name.encode(encoding) in stream for name in fields for encoding in ("ascii", "utf-16-le"))
+
+
+def _has_hidden_text(compound: olefile.OleFileIO, stream: bytes) -> bool:
+    """Whether a page of character properties ([MS-DOC] ChpxFkp) hides text, which office-oxide drops unannounced."""
+    table = "1Table" if stream[11] & 2 else "0Table"
+    if not compound.exists(table):  # Word 95 and older
+        return False
+    start, length = struct.unpack_from("<II", stream, 250)  # where the table has the list of those pages
+    listed = compound.openstream(table).read()[start : start + length]
+    count = max(len(listed) - 4, 0) // 8
+    for number in set(struct.unpack_from(f"<{count}I", listed, len(listed) - 4 * count)):
+        page = stream[number * _PAGE : (number + 1) * _PAGE]
+        runs = page[-1] if page else 0
+        properties = page[5 * runs + 4 :]  # after each run's place in the text, and the offset of its properties
+        if any(mark in properties for mark in _HIDDEN):
+            return True
+    return False
 
 
 def _document(sections: list[Node], writer: Writer) -> Iterator[str]:
@@ -88,7 +112,8 @@ def _runs(content: list[Node]) -> Iterator[Run]:
                 struck=bool(node.get("strikethrough")),
                 shift=SHIFTS.get(str(node.get("vertical_align")).lower(), 0),
                 points=(node.get("font_size_half_pt") or 22) / 2,
-                grounds=UNKNOWN,
+                colour=tuple(node["color"]) if node.get("color") else None,
+                grounds=PERHAPS_PAPER,
                 font=node.get("font_name") or "",
             )
             yield from with_target([(node["text"], look)], node.get("hyperlink") or "")

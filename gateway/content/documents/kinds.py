@@ -66,6 +66,11 @@ def is_plain_text(file: File) -> bool:
     return not file.data.startswith((b"PK", _COMPOUND_FILE)) and kind_of(file) == "text"
 
 
+def is_separated_values(file: File) -> bool:
+    """Whether a text file is CSV, which only its label tells."""
+    return file.name.lower().endswith((".csv", ".tsv")) or file.content_type.endswith(("csv", "separated-values"))
+
+
 def is_picture(data: bytes) -> bool:
     return bool(_PICTURE.match(data))
 

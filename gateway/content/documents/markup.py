@@ -3,6 +3,7 @@
 import math
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 from lxml import etree
@@ -12,7 +13,12 @@ Element = Any
 
 
 def name_of(element: Element) -> str:
-    return element.tag.rpartition("}")[2] if isinstance(element.tag, str) else ""
+    return _local(element.tag)
+
+
+@lru_cache(maxsize=1024)
+def _local(tag: object) -> str:
+    return tag.rpartition("}")[2] if isinstance(tag, str) else ""
 
 
 def attributes(element: Element | None) -> dict[str, str]:
@@ -20,7 +26,7 @@ def attributes(element: Element | None) -> dict[str, str]:
 
 
 def attribute(element: Element | None, name: str) -> str:
-    return attributes(element).get(name, "")
+    return "" if element is None else attributes(element).get(name, "")
 
 
 def child(element: Element | None, path: str) -> Element | None:

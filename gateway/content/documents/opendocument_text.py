@@ -6,6 +6,7 @@ from gateway.content.documents.markup import Element, attribute, attributes, nam
 from gateway.content.documents.output import table_row
 from gateway.content.documents.runs import (
     PAPER,
+    PERHAPS_PAPER,
     PLAIN,
     TICKED,
     UNKNOWN,
@@ -75,7 +76,7 @@ class Walker:
         floating = any(self.properties(shape).get("wrap") == "run-through" for shape in shapes)
         pages = (page for root in self._roots for page in root.iter("{*}page-layout-properties"))
         painted = any(attribute(page, "fill") not in ("", "none") or _ground(attributes(page)) for page in pages)
-        return self._blocks(body, Look(grounds=UNKNOWN if floating or painted else PAPER))
+        return self._blocks(body, Look(grounds=UNKNOWN if painted else PERHAPS_PAPER if floating else PAPER))
 
     def slide(self, page: Element) -> Iterator[str]:
         return self._blocks(page, Look(grounds=UNKNOWN))

@@ -40,6 +40,9 @@ class Package:
         key = _key(path)
         return self._parts.setdefault(key, Part(self, f"/{key}")) if key in self._entries else None
 
+    def size(self, path: str) -> int:
+        return self._entries[_key(path)].file_size
+
     def pieces(self, path: str) -> Iterator[bytes]:
         with self._archive.open(self._entries[_key(path)]) as source:
             while piece := source.read(_PIECE):
@@ -55,6 +58,10 @@ class Part:
 
     def pieces(self) -> Iterator[bytes]:
         return self.package.pieces(self.path)
+
+    @property
+    def size(self) -> int:
+        return self.package.size(self.path)
 
     def data(self) -> bytes:
         return b"".join(self.pieces())

@@ -27,7 +27,7 @@ def read(file: File) -> Output:
     if file.wanted.words:
         yield Note("A picture cannot be searched.")
         return
-    image = Image.open(io.BytesIO(file.data), formats=[*_ACCEPTED, "BMP", "TIFF", "AVIF", "HEIF"])
+    image = _open(file.data)
     is_animated = getattr(image, "is_animated", False)
     if image.format == "TIFF" and is_animated:
         yield from _pages(image, file)
@@ -44,6 +44,17 @@ def read(file: File) -> Output:
         if max(width, height) > LONGEST_SIDE:
             yield Note(f"Scaled down from {width}x{height}.", is_gap=False)
     yield Scan(lambda: picture)
+
+
+def scaled(data: bytes) -> Picture:
+    """A picture from inside a document. Raises OSError for one that has no reader."""
+    image = _open(data)
+    _load(image)
+    return as_jpeg(image)
+
+
+def _open(data: bytes) -> Image.Image:
+    return Image.open(io.BytesIO(data), formats=[*_ACCEPTED, "BMP", "TIFF", "AVIF", "HEIF"])
 
 
 def _pages(image: Image.Image, file: File) -> Output:

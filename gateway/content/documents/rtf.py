@@ -6,7 +6,7 @@ cannot tell which text is hidden or struck out.
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from lxml import etree
 from striprtf.striprtf import charset_map, destinations, specialchars
@@ -15,9 +15,10 @@ from gateway.content.body import Body
 from gateway.content.charset import decode
 from gateway.content.documents.equations import equation
 from gateway.content.documents.markup import Element
-from gateway.content.documents.output import File, Hidden, Output, table_row
+from gateway.content.documents.output import File, Output, table_row
 from gateway.content.documents.runs import (
     PAPER,
+    PERHAPS_PAPER,
     PLAIN,
     TICKED,
     UNKNOWN,
@@ -39,6 +40,7 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _ESCAPE = re.compile(rb"\\'(..)")
+_ESCAPED = frozenset({b"\\", b"{", b"}"})  # also the second byte of some Japanese and Chinese characters
 _LINK = re.compile(r'HYPERLINK\s+"([^"]*)"')
 _BEHIND_TEXT = re.compile(rb"\\shpfblwtxt1|\\background\b|\\dobx")
 _MARGINS = {f"{area}{side}": area for area in ("header", "footer") for side in ("", "l", "r", "f")}
@@ -46,6 +48,7 @@ _ASIDES = {"footnote": " [Note: {}]", "annotation": " [Comment: {}]", "shptxt": 
 # Groups that only hold others, and whose own text is read or not as their parent's is.
 _HOLDERS = frozenset({"shp", "shpgrp", "shpinst", "do", "object", "result", "cs", "formfield"})
 _UNREAD = destinations - _HOLDERS - {"upr", "pntext"}
+_DESTINATIONS = destinations | {*_MARGINS, *_ASIDES, "field", "fldinst", "ffl", "htmltag", "mmath"}
 _CHARACTERS = specialchars | {"\r": "\n", "-": "", "_": "-", "nestcell": " "}
 _DEEPEST = 1000
 _NO_RESULT = 25
@@ -92,15 +95,18 @@ class _Group:
 
 
 def read(file: File) -> Output:
-    body = body_of(file.data)
-    if body.hidden:
-        yield Hidden(body.hidden)
-    yield body.text
+    document = _Document(file.data)
+    body = _body(document)
+    document.writer.dropped = body.hidden
+    yield from document.writer.reporting([body.text])
 
 
 def body_of(data: bytes) -> Body:
+    return _body(_Document(data))
+
+
+def _body(document: "_Document") -> Body:
     """Outlook wraps an HTML mail in RTF. Then the HTML is read, as Outlook would show it."""
-    document = _Document(data)
     if document.wraps_html:
         page = html_to_text(_whole_characters(_plain(document.body)))
         return Body(page.text, page.hidden, page.cut)
@@ -114,7 +120,7 @@ class _Document:
         self.body: list[Run] = []
         self.wraps_html = b"\\fromhtml" in data[:200]
         self._margins: dict[str, list[Run]] = {"header": [], "footer": []}
-        self._group = _Group(self.body, page=UNKNOWN if _BEHIND_TEXT.search(data) else PAPER)
+        self._group = _Group(self.body, page=PERHAPS_PAPER if _BEHIND_TEXT.search(data) else PAPER)
         self._code_page = "cp1252"
         self._default_font = 0
         self._font_names: dict[int, str] = {}
@@ -145,34 +151,33 @@ class _Document:
         position, opened, starred = 0, False, False
         while token := _TOKEN.search(data, position):
             position = token.end()
-            if token["text"]:
-                self._add_bytes(token["text"])
+            name, digits, text, symbol, brace = token.groups()
+            if text or symbol in _ESCAPED:
+                self._add_bytes(text or symbol)
                 continue
-            symbol = (token["symbol"] or b"").decode("latin-1")
-            if symbol in ("\\", "{", "}"):  # also the second byte of some Japanese and Chinese characters
-                self._add_bytes(token["symbol"])
-                continue
-            self._flush()
-            if token["brace"] == b"{":
+            if self._bytes:
+                self._flush()
+            if brace == b"{":
                 if len(outer) > _DEEPEST:
                     raise TooLarge("it is nested too deeply")
                 outer.append(self._group)
-                self._group = replace(self._group, on_close=None)
-            elif token["brace"]:
+                self._group = _Group(**vars(self._group))
+                self._group.on_close = None
+            elif brace:
                 self._close(outer)
                 if not outer:
                     break
-            elif symbol == "*":
+            elif symbol == b"*":
                 starred = opened  # in the middle of a group, it marks only the next word as optional
                 continue
             else:
-                word, number = symbol or token["word"].decode(), int(token["number"] or 1)
+                word, number = (name or symbol).decode("latin-1"), int(digits) if digits else 1
                 self._fallback = 0
                 if word == "bin":
                     position += max(number, 0)
-                elif not self._begin(word, starred):
+                elif not ((starred or word in _DESTINATIONS) and self._begin(word, starred)):
                     self._control(word, number)
-            opened, starred = token["brace"] == b"{", False
+            opened, starred = brace == b"{", False
         self._flush()
         while outer:
             self._close(outer)
@@ -330,7 +335,9 @@ class _Document:
                 self._colours.append((red, green, blue) if self._channels else None)
                 self._channels = {}
         elif group.runs is not None:
-            data = _ESCAPE.sub(lambda escape: bytes([int(escape[1], 16)]), written.translate(None, b"\r\n"))
+            data = written.translate(None, b"\r\n")
+            if b"\\" in data:
+                data = _ESCAPE.sub(lambda escape: bytes([int(escape[1], 16)]), data)
             self._bytes += data[self._fallback :]
             self._fallback = max(self._fallback - len(data), 0)
 

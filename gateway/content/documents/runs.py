@@ -1,7 +1,7 @@
 """Formatted text as a person sees it. Each office reader says how a run of text looks, and this writes it out.
 
 Struck-out, raised and lowered runs are marked. Hidden, tiny and white-on-white runs are dropped and counted. Where a
-reader cannot tell what lies behind a run, it stays.
+reader cannot tell what lies behind a run, it stays, with a warning if the paper alone would hide it.
 """
 
 import re
@@ -10,7 +10,7 @@ from itertools import groupby
 from typing import NamedTuple, TypeVar
 
 from gateway.content import marks
-from gateway.content.documents.output import Hidden
+from gateway.content.documents.output import Hidden, Note
 
 Colour = tuple[int, int, int]
 Grounds = frozenset[Colour | None]
@@ -20,6 +20,7 @@ WHITE: Colour = (255, 255, 255)
 BLACK: Colour = (0, 0, 0)
 PAPER: Grounds = frozenset({WHITE})
 UNKNOWN: Grounds = frozenset({None})
+PERHAPS_PAPER = PAPER | UNKNOWN
 SHIFTS = {"superscript": 1, "subscript": -1}
 TICKED, UNTICKED = "☒", "☐"
 
@@ -34,6 +35,9 @@ _SIGNS = {
     "symbol": str.maketrans("abgdelmpqrstwDSW\xa3\xb3\xb1\xb4\xb9\xbb\xae\xb7", "αβγδελμπθρστωΔΣΩ≤≥±×≠≈→•"),
 }
 _FROM_PRIVATE_USE = {0xF000 + code: code for code in range(0x20, 0x100)}
+_DOUBTFUL = Note(
+    "Some text has the colour of the page: a person sees it only if something lies behind it.", is_gap=False
+)
 _Piece = TypeVar("_Piece")
 
 
@@ -53,6 +57,10 @@ class Look(NamedTuple):
             return False
         return self.colour is None or not all(is_same_colour(self.colour, ground) for ground in self.grounds)
 
+    def is_doubtful(self) -> bool:
+        """Whether it is seen only if a picture or a shape lies behind it, which is not known."""
+        return bool(self.colour and None in self.grounds and any(is_same_colour(self.colour, g) for g in self.grounds))
+
 
 Run = tuple[str, Look]
 PLAIN = Look()
@@ -63,25 +71,30 @@ class Writer:
 
     def __init__(self) -> None:
         self.dropped = 0
+        self._kept_doubtful = False
 
     def text(self, runs: Iterable[Run]) -> str:
         seen = []
         for text, look in runs:
             if look.is_seen() or text.isspace():
+                self._kept_doubtful |= look.is_doubtful() and bool(text.strip())
                 signs = _SIGNS.get(look.font.lower())
                 seen.append((text.translate(_FROM_PRIVATE_USE).translate(signs) if signs else text, look))
             else:
                 self.dropped += len(text.strip())
         return marked(seen)
 
-    def reporting(self, pieces: Iterable[_Piece]) -> Iterator[_Piece | Hidden]:
+    def reporting(self, pieces: Iterable[_Piece]) -> Iterator[_Piece | Hidden | Note]:
         """The same pieces, each after a count of what was dropped on the way to it."""
         for piece in pieces:
             yield from self._report()
             yield piece
         yield from self._report()
 
-    def _report(self) -> Iterator[Hidden]:
+    def _report(self) -> Iterator[Hidden | Note]:
+        if self._kept_doubtful:
+            yield _DOUBTFUL
+            self._kept_doubtful = False
         if self.dropped:
             yield Hidden(self.dropped)
             self.dropped = 0

@@ -1,11 +1,13 @@
-"""PPTX: each slide's text, tables, charts, diagrams and speaker notes."""
+"""PPTX: each slide's text, tables, charts, diagrams and speaker notes. One with only a picture is a scan."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
+from gateway.content.documents import picture
 from gateway.content.documents.drawing import Drawing, Theme
 from gateway.content.documents.markup import Element, attribute, attributes, child, is_on, number
-from gateway.content.documents.output import Extent, File, Note, Output, slide
+from gateway.content.documents.output import Extent, File, Note, Output, Picture, Scan, slide
 from gateway.content.documents.package import MAX_XML_MB, Package, Part
 from gateway.content.documents.runs import PAPER, UNKNOWN, Grounds, Look, Writer
 
@@ -39,10 +41,17 @@ def read(file: File) -> Output:
             continue
         if part := deck.linked(link):
             yield slide(place, hidden=not is_on(part.xml.get("show", "1")))
-            yield from writer.reporting(_lines(part, page, writer))
+            lines = list(_lines(part, page, writer))
+            yield from writer.reporting(lines)
+            if not any(lines) and (pictures := part.all("image")):
+                yield Scan(partial(_picture, max(pictures, key=lambda each: each.size)))
         else:
             yield slide(place)
             yield Note("A slide is missing from the file.")
+
+
+def _picture(part: Part) -> Picture:
+    return picture.scaled(part.data())
 
 
 def _lines(part: Part, page: _Box | None, writer: Writer) -> Iterator[str]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from gateway.content.charset import decode
 from gateway.content.clean import clean
+from gateway.content.documents.kinds import is_separated_values
 from gateway.content.documents.output import Extent, File, Output, Row, Section, fold
 
 _PIECE = 64 * 1024
@@ -16,7 +17,7 @@ _SEPARATOR_LINE = re.compile(r"sep=(.)\r?\n", re.IGNORECASE)  # Excel obeys it, 
 
 def read(file: File) -> Output:
     text, wanted = decode(file.data, file.charset).rstrip("\r\n"), file.wanted
-    is_csv = file.name.lower().endswith((".csv", ".tsv")) or file.content_type.endswith(("csv", "separated-values"))
+    is_csv = is_separated_values(file)
     if not is_csv and wanted.rows is None:
         yield from _pieces(text)
         return

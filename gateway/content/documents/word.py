@@ -5,14 +5,15 @@ The XML is walked directly, since python-docx's paragraphs leave out text boxes,
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 
 from gateway.content.documents.drawing import ON_ANYTHING, Drawing, Theme
 from gateway.content.documents.equations import equation
 from gateway.content.documents.markup import Element, attribute, child, is_on, name_of, number, parse, value_of
-from gateway.content.documents.output import File, Output, Section, table_row
+from gateway.content.documents.output import File, Member, Output, Section, table_row
 from gateway.content.documents.package import MAX_XML_MB, Package, Part
 from gateway.content.documents.runs import PLAIN, TICKED, UNTICKED, Look, Run, Writer, apart, labelled, with_target
-from gateway.content.documents.word_looks import Looks, Place, Settings
+from gateway.content.documents.word_looks import Looks, Place, size_of
 from gateway.content.documents.word_numbering import Numbering
 
 # Deleted text, the source of a move, the second copy of a drawing, and formatting.
@@ -20,6 +21,7 @@ _SKIPPED = frozenset({"del", "moveFrom", "Fallback", "pPr", "rPr", "sdtPr", "tbl
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 _MARKS = {"footnoteReference": "[^{}]", "endnoteReference": "[^e{}]", "commentReference": "[^c{}]"}
 _NOTES = {"footnotes": "[^{}]", "endnotes": "[^e{}]", "comments": "[^c{}]"}
+_LARGE_PICTURE = 100_000  # square points: a fifth of a page
 
 
 def read(file: File) -> Output:
@@ -40,13 +42,13 @@ def _packaged(data: bytes, writer: Writer) -> Output:
         lines = (line for part in main.all(kind) for line in walker(part).pages(part.xml, Place(looks.paper)))
         return labelled(kind.capitalize(), lines)
 
-    behind_all = (looks.backdrops(part.xml, page_sized=True) for part in main.all("header") + main.all("footer"))
-    page = Place(looks.paper.union(*behind_all))
+    on_every_page = (part.xml for part in main.all("header") + main.all("footer"))
+    page = looks.under_floats(on_every_page, Place(looks.paper), page_sized=True)
     yield from margins("header")
     for body in main.xml.iterchildren("{*}body"):
         yield from walker(main).pages(body, page)
     for part in main.all("aFChunk"):  # report generators embed a web page, and leave converting it to Word
-        yield File(part.data(), part.path)
+        yield _file(part)
     yield from margins("footer")
     for kind, mark in _NOTES.items():
         for part in main.all(kind):
@@ -54,6 +56,22 @@ def _packaged(data: bytes, writer: Writer) -> Output:
             if any(text for _, text in notes):
                 yield Section(kind.capitalize())
                 yield from (f"{mark.format(attribute(note, 'id'))} {text}" for note, text in notes if text)
+    yield from _large_pictures(main)
+
+
+def _large_pictures(main: Part) -> Iterator[Member]:
+    """Lists them, since people paste scans and screenshots into a document."""
+    links = []
+    for picture in main.xml.iter("{*}blip", "{*}imagedata"):
+        width, height = size_of(next(picture.iterancestors("{*}inline", "{*}anchor", "{*}shape"), picture))
+        if width * height >= _LARGE_PICTURE and next(picture.iterancestors("{*}Fallback"), None) is None:
+            links.append(attribute(picture, "embed") or attribute(picture, "id"))
+    for part in dict.fromkeys(filter(None, map(main.linked, links))):
+        yield Member(part.path.rpartition("/")[2], part.size, partial(_file, part), inline=False, about="a picture")
+
+
+def _file(part: Part) -> File:
+    return File(part.data(), part.path)
 
 
 def _single_xml(data: bytes, writer: Writer) -> Output:
@@ -95,15 +113,14 @@ class _Walker:
             if block.getnext() is None or any(attribute(mark, "type") == "page" for mark in block.iter("{*}br")):
                 # The block that holds a page break lies on both pages.
                 before = [] if page[0].getprevious() is None else [page[0].getprevious()]
-                grounds = place.grounds.union(*map(self._looks.backdrops, before + page))
-                yield from self.blocks(page, place._replace(grounds=grounds))
+                yield from self.blocks(page, self._looks.under_floats(before + page, place))
                 page = []
 
     def blocks(self, elements: Element, place: Place) -> Iterator[str]:
         for element in elements:
             name = name_of(element)
             if name == "p":
-                if text := self._writer.text(self._runs(element, *self._looks.paragraph(element, place))).strip():
+                if text := self._writer.text(self._runs(element, self._looks.paragraph(element, place))).strip():
                     yield self._numbering.label(element) + text
             elif name == "tbl":
                 yield from self.blocks(element, self._looks.table(element, place))
@@ -122,13 +139,13 @@ class _Walker:
             else:
                 yield from self._cells(element, place)
 
-    def _runs(self, parent: Element, place: Place, inherited: Settings, look: Look = PLAIN) -> Iterator[Run]:
+    def _runs(self, parent: Element, place: Place, look: Look = PLAIN) -> Iterator[Run]:
         for element in parent:
             name = name_of(element)
             if name == "t":
                 yield element.text or "", look
             elif name == "r":
-                yield from self._runs(element, place, inherited, self._looks.run(element, place, inherited))
+                yield from self._runs(element, place, self._looks.run(element, place))
             elif name in _SKIPPED:
                 continue
             elif name in _CHARACTERS:
@@ -141,7 +158,7 @@ class _Walker:
             elif name == "ffData":
                 yield _form_value(element), look._replace(font="")
             elif name in ("oMath", "oMathPara"):
-                yield self._equation(element, place, inherited), PLAIN
+                yield self._equation(element, place), PLAIN
             elif name == "textpath":  # WordArt, and watermarks such as DRAFT
                 yield apart([attribute(element, "string")]), Look(hidden=place.hidden or look.hidden)
             elif name == "txbxContent":
@@ -151,14 +168,14 @@ class _Walker:
                 yield apart(list(lines)), PLAIN
             elif name in ("hyperlink", "hlink"):
                 link = self._links.get(attribute(element, "id"))
-                runs = list(self._runs(element, place, inherited, look))
+                runs = list(self._runs(element, place, look))
                 yield from with_target(runs, link.target if link else attribute(element, "dest"))
             else:
-                yield from self._runs(element, self._looks.shape(element, place), inherited, look)
+                yield from self._runs(element, self._looks.shape(element, place), look)
 
-    def _equation(self, element: Element, place: Place, inherited: Settings) -> str:
+    def _equation(self, element: Element, place: Place) -> str:
         for text in element.iterfind(".//{*}r/{*}t"):
-            look = self._looks.run(text.getparent(), place, inherited)
+            look = self._looks.run(text.getparent(), place)
             text.text = self._writer.text([(text.text or "", look)])
         return equation(element)
 

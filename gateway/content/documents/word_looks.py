@@ -1,11 +1,12 @@
 """Works out how a DOCX's text looks: through its styles, against what lies behind it, and where on the page.
 
-Word's layout is not repeated here. A floating shape or picture is taken to lie behind all the text between the page
-breaks around it, and text is off the page only if it cannot reach the page.
+Word's layout is not repeated here. A floating shape or picture is taken to lie behind all the text boxes between the
+page breaks around it, and behind the other text too if it is sent behind text. Text is off the page only if it cannot
+reach the page.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from gateway.content.documents.drawing import Theme
@@ -30,19 +31,24 @@ _NAMED_COLOURS = {
 _POINTS = {"pt": 1, "in": 72, "cm": 72 / 2.54, "mm": 72 / 25.4, "pc": 12, "px": 0.75}
 _TWIP, _HALF_POINT, _EMU = 1 / 20, 1 / 2, 1 / 12_700
 _VML_SHAPES = ("shape", "rect", "roundrect", "oval", "group")
+_VML_TAGS = tuple(f"{{*}}{name}" for name in _VML_SHAPES)
 _VML_RULE = re.compile(r"([\w-]+)\s*:\s*([^;]*)")
 _SMALLEST_BACKDROP = 12
 _PAGE_BACKDROP = 200
 """In points: a header's shape that is this high reaches behind the body."""
 _DEEPEST_STYLE = 30
+_LONGEST_SHIFTED = 3  # characters
 
 
 class Place(NamedTuple):
-    """What a paragraph takes from the table, shape or page that it is in."""
+    """What text takes from the paragraph, table, shape or page that it is in."""
 
     grounds: Grounds = PAPER
     hidden: bool = False
     table_style: str = ""
+    paragraph_style: str = ""
+    floating: Grounds = frozenset()
+    """What floats on the page, and may lie behind a text box."""
 
 
 class Looks:
@@ -56,6 +62,7 @@ class Looks:
             kind: _settings(child(styles, f"docDefaults/{kind}Default/{kind}")) for kind in ("rPr", "pPr")
         }
         self._resolved: dict[tuple[str, str], Settings] = {}
+        self._run_looks: dict[object, Look] = {}
         sizes = [attributes(size) for size in document.iter("{*}pgSz")]
         self._width = max((_points(size.get("w"), _TWIP) for size in sizes), default=0) or 612
         self._height = max((_points(size.get("h"), _TWIP) for size in sizes), default=0) or 842
@@ -66,14 +73,13 @@ class Looks:
         if background is not None:
             self.paper = UNKNOWN if len(background) else frozenset({colour_of(attribute(background, "color")) or WHITE})
 
-    def paragraph(self, paragraph: Element, place: Place) -> tuple[Place, Settings]:
-        """Where a paragraph's runs stand, and the settings that they inherit."""
-        style = value_of(paragraph, "pPr/pStyle") or self._usual_paragraph
-        inherited, own = (
-            self._defaults[kind] | self._style(place.table_style, kind) | self._style(style, kind)
-            for kind in ("rPr", "pPr")
-        )
-        own |= _settings(child(paragraph, "pPr"))
+    def paragraph(self, paragraph: Element, place: Place) -> Place:
+        """Where a paragraph's runs stand."""
+        own = _settings(child(paragraph, "pPr"))
+        place = place._replace(paragraph_style=attribute(own.get("pStyle"), "val") or self._usual_paragraph)
+        own = self._inherited(place, "pPr") | own
+        if own.keys().isdisjoint(("ind", "framePr", "shd")):
+            return place
         indent, frame = attributes(own.get("ind")), attributes(own.get("framePr"))
         left = _points(indent.get("left") or indent.get("start"), _TWIP) + _points(frame.get("x"), _TWIP)
         hidden = place.hidden or self._is_off_page(left, _points(frame.get("y"), _TWIP))
@@ -81,12 +87,20 @@ class Looks:
             hidden = hidden or _points(indent.get("right") or indent.get("end"), _TWIP) < -self._width
         elif left < -self._margin:  # a short line ends before it reaches the paper; letters are about 6 points wide
             hidden = hidden or left + self._margin + 6 * sum(len(t.text or "") for t in paragraph.iter("{*}t")) < 0
-        return place._replace(grounds=self._shading(own.get("shd")) or place.grounds, hidden=hidden), inherited
+        return place._replace(grounds=self._shading(own.get("shd")) or place.grounds, hidden=hidden)
 
-    def run(self, run: Element, place: Place, inherited: Settings) -> Look:
-        # A run in an equation has two sets of properties.
-        own = {name_of(setting): setting for settings in run.iterchildren("{*}rPr") for setting in settings}
-        settings = inherited | self._style(attribute(own.get("rStyle"), "val"), "rPr") | own
+    def run(self, run: Element, place: Place) -> Look:
+        """Most runs repeat the properties of an earlier one, and have its look."""
+        properties = list(run.iterchildren("{*}rPr"))  # a run in an equation has two sets
+        written = tuple([(setting.tag, *setting.items()) for each in properties for setting in each.iter()])
+        key = place, written, len(run.findtext("{*}t") or "") <= _LONGEST_SHIFTED
+        if key not in self._run_looks:
+            own = {name_of(setting): setting for each in properties for setting in each}
+            self._run_looks[key] = self._look(own, place, is_short=key[2])
+        return self._run_looks[key]
+
+    def _look(self, own: Settings, place: Place, *, is_short: bool) -> Look:
+        settings = self._inherited(place, "rPr") | self._style(attribute(own.get("rStyle"), "val"), "rPr") | own
 
         def value(name: str) -> str | None:
             return attribute(settings[name], "val") if name in settings else None
@@ -94,7 +108,7 @@ class Looks:
         points = _points(value("sz"), _HALF_POINT) if value("sz") else 11
         lift = _points(value("position"), _HALF_POINT)
         # Word also lifts ordinary text, to line it up with a picture or a bullet.
-        shifted = points / 4 <= abs(lift) <= points and len(run.findtext("{*}t") or "") <= 3
+        shifted = points / 4 <= abs(lift) <= points and is_short
         shift = (lift > 0) - (lift < 0) if shifted else 0
         grounds = self._shading(settings.get("shd")) or place.grounds
         if (highlight := value("highlight")) not in (None, "none"):
@@ -121,7 +135,8 @@ class Looks:
         left = _points(floating.get("tblpX") or attribute(child(table, "tblPr/tblInd"), "w"), _TWIP)
         off_page = self._is_off_page(left, _points(floating.get("tblpY"), _TWIP))
         grounds = self._shading(child(table, "tblPr/shd")) or place.grounds
-        return Place(grounds, place.hidden or off_page, value_of(table, "tblPr/tblStyle") or "")
+        style = value_of(table, "tblPr/tblStyle") or ""
+        return place._replace(grounds=grounds, hidden=place.hidden or off_page, table_style=style)
 
     def row(self, row: Element, place: Place) -> Place:
         """A table's style may shade its first row, its columns or its bands."""
@@ -144,31 +159,33 @@ class Looks:
         if name in ("anchor", "inline"):
             left, top = (number(element.findtext(f"{{*}}position{axis}/{{*}}posOffset")) * _EMU for axis in "HV")
             hidden = is_on(attributes(child(element, "docPr")).get("hidden"))
-            hidden = hidden or self._is_off_page(left, top, *_size(element))
-            return Place(place.grounds.union(*self._fills(element)), place.hidden or hidden)
+            hidden = hidden or self._is_off_page(left, top, *size_of(element))
+            return Place(place.grounds.union(place.floating, *self._fills(element)), place.hidden or hidden)
         if name in _VML_SHAPES:
             rules = dict(_VML_RULE.findall(element.get("style", "")))
             left, top = (_points(rules.get(f"margin-{side}"), 0) for side in ("left", "top"))
-            hidden = rules.get("visibility") == "hidden" or self._is_off_page(left, top, *_size(element))
-            return Place(_vml_fill(element) or place.grounds.union(*self._fills(element)), place.hidden or hidden)
+            hidden = rules.get("visibility") == "hidden" or self._is_off_page(left, top, *size_of(element))
+            grounds = _vml_fill(element) or place.grounds.union(place.floating, *self._fills(element))
+            return Place(grounds, place.hidden or hidden)
         return place
 
-    def backdrops(self, block: Element, *, page_sized: bool = False) -> Grounds:
-        """What the floating shapes and pictures within a block may put behind text."""
+    def under_floats(self, blocks: Iterable[Element], place: Place, *, page_sized: bool = False) -> Place:
+        """The place, with what the floating shapes and pictures within these blocks may put behind text."""
         least_height = _PAGE_BACKDROP if page_sized else _SMALLEST_BACKDROP
-        found: Grounds = frozenset()
-        for element in block.iter("{*}anchor", *(f"{{*}}{name}" for name in _VML_SHAPES)):
-            width, height = _size(element)
+        grounds, floating = place.grounds, place.floating
+        for element in (found for block in blocks for found in block.iter("{*}anchor", *_VML_TAGS)):
+            width, height = size_of(element)
             floats = name_of(element) == "anchor" or "absolute" in element.get("style", "")
-            # A shape that pushes text aside has none in front of it, and a watermark is too pale to matter.
-            wraps = any(child(element, name) is not None for name in ("wrapSquare", "wrapTopAndBottom", "textpath"))
-            if floats and not wraps and width >= _SMALLEST_BACKDROP and height >= least_height:
-                found = found.union(*self._fills(element))
-        return found
+            is_watermark = child(element, "textpath") is not None  # too pale to matter
+            if floats and not is_watermark and width >= _SMALLEST_BACKDROP and height >= least_height:
+                fills = frozenset().union(*self._fills(element))
+                floating |= fills
+                grounds |= fills if _is_behind_text(element) else frozenset()
+        return place._replace(grounds=grounds, floating=floating)
 
     def _fills(self, drawing: Element) -> Iterator[Grounds]:
         yield from map(self._theme.shape_fill, drawing.iter("{*}wsp", "{*}pic"))
-        yield from map(_vml_fill, drawing.iter(*(f"{{*}}{name}" for name in _VML_SHAPES)))
+        yield from map(_vml_fill, drawing.iter(*_VML_TAGS))
 
     def _is_off_page(self, left: float, top: float, width: float = 0, height: float = 0) -> bool:
         """Offsets count from a margin, a column or a paragraph, which may itself lie anywhere on the page."""
@@ -181,6 +198,9 @@ class Looks:
             lineage.insert(0, self._styles[style_id])
             style_id = value_of(lineage[0], "basedOn") or ""
         return lineage
+
+    def _inherited(self, place: Place, kind: str) -> Settings:
+        return self._defaults[kind] | self._style(place.table_style, kind) | self._style(place.paragraph_style, kind)
 
     def _style(self, style_id: str, kind: str) -> Settings:
         if (style_id, kind) not in self._resolved:
@@ -214,11 +234,20 @@ def _points(length: str | None, bare_unit: float) -> float:
     return number(text[:-2]) * _POINTS[text[-2:]] if text[-2:] in _POINTS else number(text) * bare_unit
 
 
-def _size(shape: Element) -> tuple[float, float]:
+def size_of(shape: Element) -> tuple[float, float]:
+    """Width and height, in points."""
     if extent := attributes(child(shape, "extent")):
         return number(extent.get("cx")) * _EMU, number(extent.get("cy")) * _EMU
     rules = dict(_VML_RULE.findall(shape.get("style", "")))
     return _points(rules.get("width"), 1), _points(rules.get("height"), 1)
+
+
+def _is_behind_text(shape: Element) -> bool:
+    """Whether the body's text runs over a floating shape, rather than around or under it."""
+    if name_of(shape) != "anchor":
+        return number(dict(_VML_RULE.findall(shape.get("style", ""))).get("z-index"), -1) < 0
+    pushes_aside = any(child(shape, name) is not None for name in ("wrapSquare", "wrapTight", "wrapTopAndBottom"))
+    return is_on(shape.get("behindDoc", "1")) and not pushes_aside
 
 
 def _vml_fill(shape: Element) -> Grounds:

@@ -2,7 +2,7 @@
 
 import re
 
-from gateway.content.documents.markup import Element, attribute, number, value_of
+from gateway.content.documents.markup import Element, attribute, child, number, value_of
 
 _ROMAN = [(100, "c"), (90, "xc"), (50, "l"), (40, "xl"), (10, "x"), (9, "ix"), (5, "v"), (4, "iv"), (1, "i")]
 
@@ -22,6 +22,8 @@ class Numbering:
 
     def label(self, paragraph: Element) -> str:
         """What stands before this paragraph. Call it for each paragraph in order."""
+        if child(paragraph, "pPr") is None:
+            return ""
         source = paragraph
         if value_of(source, "pPr/numPr/numId") is None:
             source = self._styles.get(value_of(paragraph, "pPr/pStyle") or "", paragraph)

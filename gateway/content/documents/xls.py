@@ -3,7 +3,8 @@
 import io
 import struct
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any
 
@@ -26,6 +27,7 @@ _BLANKED = frozenset(
 )
 _OF_INTEREST = _BLANKED | {_BEGIN, _END, _CONTINUE}
 _WORKSHEET, _COMMENT = b"\x10\x00", b"\x19\x00"
+_NUMBERS = (xlrd.XL_CELL_NUMBER, xlrd.XL_CELL_DATE)
 _HEAD = struct.Struct("<HH")
 
 
@@ -67,35 +69,39 @@ def _rows(book: Any, table: Any, wanted: Wanted) -> Iterator[Row]:
     values = (value for index in range(table.nrows) for value in table.row_values(index))
     if rules_out(wanted.words, values, (known.format_str or "" for known in book.format_map.values())):
         return
-    filled = 0
+    filled, style = 0, cache(partial(_style, book))
     for index in range(table.nrows):
         if wanted.rows and filled >= TOP_ROWS and index + 1 < wanted.rows.start:
             continue
-        cells = (
-            (column, _text(book, cell, table.rich_text_runlist_map.get((index, column), [])))
-            for column, cell in enumerate(table.row(index))
-            if cell.value != ""
-        )
+        cells = []
+        for column, (kind, value) in enumerate(zip(table.row_types(index), table.row_values(index), strict=True)):
+            if value != "":
+                show_number, look = style(table.cell_xf_index(index, column))
+                text = show_number(value) if kind in _NUMBERS else _text(kind, value)
+                if (font_changes := table.rich_text_runlist_map.get((index, column), ())) or look is not PLAIN:
+                    text = _marked(book, text, look, font_changes)
+                cells.append((column, text))
         if text := sheet_row(cells):
             filled += 1
             yield Row(index + 1, text)
 
 
-def _text(book: Any, cell: Any, font_changes: list[tuple[int, int]]) -> str:
-    style = book.xf_list[cell.xf_index] if cell.xf_index < len(book.xf_list) else None
-    if cell.ctype == xlrd.XL_CELL_ERROR:
-        text = str(xlrd.error_text_from_code.get(cell.value, "#ERROR"))
-    elif cell.ctype == xlrd.XL_CELL_BOOLEAN:
-        text = show(bool(cell.value))
-    elif cell.ctype in (xlrd.XL_CELL_NUMBER, xlrd.XL_CELL_DATE):
-        key = style.format_key if style else 0
-        code = (key in book.format_map and book.format_map[key].format_str) or built_in_format(key)
-        text = formatter(code, MAC_EPOCH if book.datemode else WINDOWS_EPOCH)(cell.value)
-    else:
-        text = str(cell.value)
+def _style(book: Any, index: int) -> tuple[Callable[[float], str], Look]:
+    """What shows a number in a cell of this style, and the look of its font."""
+    style = book.xf_list[index] if index < len(book.xf_list) else None
+    key = style.format_key if style else 0
+    code = (key in book.format_map and book.format_map[key].format_str) or built_in_format(key)
     look = _look(book, style.font_index) if style else PLAIN
-    if look is PLAIN and not font_changes:
-        return text
+    return formatter(code, MAC_EPOCH if book.datemode else WINDOWS_EPOCH), look
+
+
+def _text(kind: int, value: Any) -> str:
+    if kind == xlrd.XL_CELL_ERROR:
+        return str(xlrd.error_text_from_code.get(value, "#ERROR"))
+    return show(bool(value)) if kind == xlrd.XL_CELL_BOOLEAN else str(value)
+
+
+def _marked(book: Any, text: str, look: Look, font_changes: Iterable[tuple[int, int]]) -> str:
     changes = [(0, look), *((start, _look(book, font)) for start, font in font_changes), (len(text), PLAIN)]
     return marked((text[start:end], own) for (start, own), (end, _) in pairwise(changes))
 

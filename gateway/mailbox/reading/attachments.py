@@ -9,7 +9,7 @@ from typing import TypeVar
 from gateway.content.body import Body
 from gateway.content.documents.driver import Refusal, member_to_keep
 from gateway.content.documents.finding import Findings, find_words
-from gateway.content.documents.kinds import is_plain_text
+from gateway.content.documents.kinds import is_plain_text, is_separated_values
 from gateway.content.documents.output import File, Wanted
 from gateway.content.documents.reading import Excerpt, excerpt
 from gateway.content.parts import Part, body_parts, is_opaque_signed
@@ -56,7 +56,9 @@ async def excerpt_of(
 ) -> Excerpt:
     """A stretch of an attachment's text, or its pictures. Of a long plain text, only the start is downloaded."""
     run = mailbox.parser.run_on_file
-    if part.content_type.startswith("text/") and not member and not wanted.is_part:
+    is_sheet = is_separated_values(start_of(message, part))
+    counts_rows = is_sheet and not offset and part.size <= (await mailbox.imap()).bytes_left  # for the extent
+    if part.content_type.startswith("text/") and not (member or wanted.is_part or counts_rows):
         await load_parts(mailbox, [Want(message, part, _BYTES_PER_CHARACTER * (offset + length) + _CHARSET_EVIDENCE)])
         if part in message.incomplete and is_plain_text(start_of(message, part)):
             start = _granted(await run(excerpt, part, message.data[part], offset, length))
