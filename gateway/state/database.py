@@ -28,7 +28,6 @@ Job = Callable[[sqlite3.Connection], T]
 
 _VERSION = 1
 _SCHEMA = f"""
-BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS entries (
     section TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, expires REAL NOT NULL, room TEXT NOT NULL,
     UNIQUE (section, key)
@@ -40,8 +39,7 @@ CREATE TABLE IF NOT EXISTS spending (
 );
 CREATE INDEX IF NOT EXISTS spending_by_key ON spending (section, key, expires, amount);
 CREATE INDEX IF NOT EXISTS spending_by_expiry ON spending (expires);
-PRAGMA user_version = {_VERSION};
-COMMIT;
+PRAGMA user_version = {_VERSION}
 """
 _KEY_BYTES = 32
 _LOCK_SECONDS = 2
@@ -154,7 +152,7 @@ def _prepare(connection: sqlite3.Connection) -> None:
     connection.execute("PRAGMA fullfsync = ON")  # a plain fsync on macOS does not reach the disk
     connection.execute("PRAGMA temp_store = MEMORY")
     give_up = time.monotonic() + _LOCK_SECONDS
-    while not (version := connection.execute("PRAGMA user_version").fetchone()[0]):
+    while not (version := _version(connection)):
         try:
             connection.execute("PRAGMA journal_mode = WAL")
         except sqlite3.OperationalError as error:  # here SQLite does not wait for another process's lock
@@ -162,9 +160,22 @@ def _prepare(connection: sqlite3.Connection) -> None:
                 raise
             time.sleep(0.01)
         else:
-            connection.executescript(_SCHEMA)
+            _make_tables(connection)
     if version > _VERSION:
         raise StoreDown("a newer release wrote it", "Upgrade mail-gateway, or name another folder with --state-dir.")
+
+
+def _version(connection: sqlite3.Connection) -> int:
+    version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+    return version
+
+
+def _make_tables(connection: sqlite3.Connection) -> None:
+    """Of many processes that open a new folder at once, only the first writes, so the others wait for one sync."""
+    with transaction(connection):
+        if not _version(connection):
+            for statement in _SCHEMA.split(";"):
+                connection.execute(statement)
 
 
 def _primary_code(error: Exception) -> int:

@@ -124,6 +124,7 @@ async def _matches(call: Call, arguments: Organize) -> messages.Selection:
     who = asker(call)
     query = Query(arguments.folder, tuple(parse_query(arguments.query, who)), own=who.own)
     query = query if query.folder else with_folder(query, "INBOX")
+    call.record.folder = query.folder
     if query.folder == EVERYWHERE:
         raise _unchanged(Code.INVALID_ARGUMENT, "organize acts in one folder at a time: name it in `folder`.")
     resolved = await resolve(call.mailbox, query)

@@ -154,6 +154,9 @@ def test_each_uid_stands_under_its_own_folder_and_each_change_names_its_destinat
         "action": "copy",
         "destination": archive,
     }
+    by_query = {"action": "flag", "add": "seen", "query": "subject:Plan"}
+    assert line("organize", **by_query, expect=1) == inbox | {"action": "flag"}
+    assert line("organize", **by_query, expect=2).items() >= {"outcome": "INVALID_ARGUMENT", "folder": "INBOX"}.items()
     assert line("organize", action="trash", **chosen) == inbox | {"action": "trash", "destination": trash}
     last = user.uids("Trash")[-1:]
     erased = line("delete", folder="trash", uids=last, uidvalidity=user.uidvalidity("Trash"))

@@ -15,6 +15,7 @@ from gateway.state.memory import MemorySection
 from gateway.state.redis_store import RedisStore
 from gateway.state.sqlite_store import SqliteStore
 from gateway.state.store import StoreDown
+from tests.company.support import at_once
 
 KEY = Secret("a key")
 
@@ -159,6 +160,19 @@ def test_the_folder_is_private_and_a_later_run_finds_all_but_the_passwords(tmp_p
     assert stat.S_IMODE(folder.stat().st_mode) == 0o700
     assert first.password_digest("hunter2") not in (later.password_digest("hunter2"), first.digest("hunter2"))
     assert len({first.digest("a", "b"), first.digest("ab"), embedded(tmp_path / "other").digest("a", "b")}) == 3
+
+
+def test_many_open_a_new_folder_at_once(tmp_path):
+    def first_write(_):
+        store, results = embedded(tmp_path / "new" / "state"), []
+
+        async def steps():
+            results.append(await store.add(store.digest("a"), "v", 60))
+
+        run(store, steps)
+        return results[0]
+
+    assert sorted(at_once(first_write, range(12))) == [False] * 11 + [True]
 
 
 def test_a_database_that_is_newer_or_damaged_is_named_and_left_alone(tmp_path):
