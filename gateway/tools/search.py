@@ -101,6 +101,7 @@ def asker(call: Call) -> Asker:
 async def run(call: Call, arguments: Search) -> Result:
     who = asker(call)
     query, mark = _query(arguments, who), arguments.mark
+    call.record.folder = call.record.folder or query.folder
     filters = arguments.model_dump(exclude={"folder", "preview", "wait", "limit", "cursor", "uidvalidity"})
     this_search = f"{call.login.imap_key} {query.folder} {filters}"
     cursor = Cursor.decode(arguments.cursor, this_search) if arguments.cursor else None
@@ -122,7 +123,8 @@ async def run(call: Call, arguments: Search) -> Result:
     if not (cursor or mark or query.attachment_text):
         page = await with_closest(call.mailbox, resolved.query, arguments.limit, page, headers)
 
-    maker = Rows(call.mailbox, who, name_folders=page.searched.single is None, answers=resolved.last_words.answers)
+    name_folders = arguments.folder == EVERYWHERE or bool(arguments.query and not arguments.folder)
+    maker = Rows(call.mailbox, who, name_folders=name_folders, answers=resolved.last_words.answers)
     rows = await maker.of([*page.hits, *page.closest], arguments.preview)
     fit = fitting(rows)
     rows, closest = rows[: len(page.hits)], rows[len(page.hits) : fit]
@@ -139,7 +141,7 @@ async def run(call: Call, arguments: Search) -> Result:
         {
             **_where(query, page.searched, who),
             "mark": str(Mark.of(folder, page.last_uid)) if folder and page.last_uid is not None else None,
-            "total": page.total,
+            "total": None if resolved.last_words.skipped else page.total,
             "approximate": page.approximate,
             "next_cursor": page.cursor_at(end).encode(this_search) if end else None,
             "skipped": " ".join(dict.fromkeys(skipped)),
@@ -183,7 +185,7 @@ async def _groups(call: Call, arguments: Search, resolved: Resolved, by: GroupBy
     return Result(
         {
             **_where(resolved.query, tally.searched, who),
-            "total": None if tally.skipped else tally.count,
+            "total": None if tally.skipped or resolved.last_words.skipped else tally.count,
             "more_groups": len(groups) - len(rows) or None,
             "skipped": " ".join(skipped),
             "groups": rows,

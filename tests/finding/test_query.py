@@ -106,9 +106,7 @@ def test_imap_syntax_in_a_query_stays_text(client, user):
 
 def test_a_large_folder_is_searched_by_what_is_shown(connect, user, relay, imap):
     multiply(user, message("Filler", "Nothing. " * 500), 7)
-    page = (
-        "<p style='font-family:Calibri'>The roof&nbsp;<b>leaks</b> at R&amp;D, said Herr M&uuml;ller. Insur<i>ance</i>"
-    )
+    page = "<p style='font-family:Calibri'>The roof&nbsp;<b>leaks</b> at R&amp;D, said Herr M&uuml;ller. Insur<i>ance</i> <b>P</b>aid"
     user.append(message("Page", None, html=page))
     user.append(
         message("Marks", None, html=f"<ol><li>CO<sub>2</sub> <a href='https://a.example/{'x' * 100}'>offer</a>")
@@ -121,6 +119,7 @@ def test_a_large_folder_is_searched_by_what_is_shown(connect, user, relay, imap)
         ("herr müller", ["Page"]),
         ("insurance", ["Page"]),
         ("1. CO₂ offer [long link", ["Marks"]),
+        ("paid", ["Page"]),
         ("Calibri", []),
         ("signed contract", ["Reply"]),
         ("signed\n> contract", ["Reply"]),
@@ -129,6 +128,16 @@ def test_a_large_folder_is_searched_by_what_is_shown(connect, user, relay, imap)
         assert (subjects(result), result.data["total"]) == (expected, len(expected)), text
     assert wire.bytes_down < 100_000
     assert "`query`" in client.call("search", text="leaks roof").data["skipped"]
+
+
+def test_two_negated_sizes_which_dovecot_merges_wrongly(client, user):
+    user.append(message("Middling", "x " * 500))
+    for text, total in [
+        ("-(larger:9000 larger:100)", 1),
+        ("smaller:9000 smaller:100", 0),
+        ("{smaller:9000 smaller:9}", 1),
+    ]:
+        assert client.call("search", query=text).data["total"] == total
 
 
 def test_a_snippet_shows_the_match(client, user):

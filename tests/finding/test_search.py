@@ -7,6 +7,7 @@ from tests.servers.dovecot import EXTENSIONS
 from tests.support.messages import message
 
 on_dovecot = pytest.mark.servers("dovecot")
+with_real_folders = pytest.mark.servers("embedded", "dovecot", "cyrus", "courier", "stalwart")
 INVITE = "BEGIN:VCALENDAR\r\nMETHOD:REQUEST\r\nBEGIN:VEVENT\r\nUID:1\r\nEND:VEVENT\r\nEND:VCALENDAR\r\n"
 
 
@@ -59,6 +60,7 @@ def test_a_row(client, user):
     }
 
 
+@with_real_folders
 def test_each_filter(client, user):
     user.append(message("Plan", "The budget.", from_="cy@corp.example"), flags=r"\Seen", date=day(0))
     user.append(message("Budget", to="dee@example.org"), flags=r"\Flagged \Seen", date=day(1))
@@ -172,6 +174,7 @@ def test_a_scan_of_dates_that_is_cut_short_says_so(connect, new_user, dovecot):
     assert "2000" in result.data["skipped"]
 
 
+@with_real_folders
 def test_every_folder_merged_with_each_message_once(client, user):
     twice = message("Twice", date=day(2), message_id="<twice@example.org>")
     for mail, folder in [
@@ -239,6 +242,7 @@ def test_an_attachment_search_fetches_only_candidates_and_names_what_it_could_no
     wire = relay(imap)
     result = connect(user.via(imap=wire)).call("search", attachment_text="4711")
     assert f"uid {broken} index 0" in result.data["skipped"]
+    assert "total" not in result.data
     assert wire.bytes_down < 20_000
 
 

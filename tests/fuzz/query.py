@@ -22,7 +22,7 @@ WORDS = [
 ]
 _ASKER = Asker((parse_address("ann@example.org"),), datetime(2026, 3, 31, tzinfo=UTC), ZoneInfo("Asia/Tokyo"))
 _TAKE_ONE = {"SUBJECT", "BODY", "TEXT", "FROM", "TO", "CC", "X-GM-LABELS"}
-_TAKE_AN_ATOM = {"SINCE", "SENTSINCE", "BEFORE", "LARGER", "KEYWORD"}
+_TAKE_AN_ATOM = {"SINCE", "SENTSINCE", "BEFORE", "SENTBEFORE", "LARGER", "SMALLER", "KEYWORD"}
 _TAKE_NONE = {"ALL", "SEEN", "UNSEEN", "FLAGGED", "UNFLAGGED", "ANSWERED", "UNANSWERED"}
 
 

@@ -69,7 +69,7 @@ class Translator:
     gmail: bool = False
 
     def possible(self, condition: Condition) -> Keys:
-        match condition:
+        match condition := _not_moved_in(condition):
             case Not(inner):  # a server may match more text than we do, so it never rules a message out by a match
                 return _negated(replace(self, narrowing=Narrowing.NONE).certain(inner))
             case All(conditions):
@@ -91,7 +91,7 @@ class Translator:
         return self._exact(condition) or []
 
     def certain(self, condition: Condition) -> Keys:
-        match condition:
+        match condition := _not_moved_in(condition):
             case Not(inner):
                 return _negated(self.possible(inner))
             case All(conditions):
@@ -113,7 +113,7 @@ class Translator:
             case Flag(name):
                 return [[name]]
             case Larger(size):
-                return [["LARGER", min(size, _LARGEST)]] if size > 0 else None
+                return [["LARGER", min(size, _LARGEST - 1)]] if size > 0 else None
             case FiledAfter(uid):
                 return [["UID", f"{min(uid + 1, _LARGEST)}:{_LARGEST}"]]
             case Label(name):
@@ -123,7 +123,7 @@ class Translator:
 
     def _in_header(self, key: str, text: str) -> Keys:
         if self.narrowing >= Narrowing.WORDS:
-            words = text.replace(",", " ").split() if self.gmail else _HEADER_WORD.findall(_composed(text))
+            words = _whole_words(text) if self.gmail else _HEADER_WORD.findall(_composed(text))
         else:
             words = _ASCII_RUN.findall(text) if self.narrowing and not self.gmail else []
         return [[key, _sent(word)] for word in _longest(words)]
@@ -137,8 +137,7 @@ class Translator:
             return holding(text)
         text = _NOT_IN_THE_SOURCE.sub(" ", text)
         if self.gmail:  # it looks for whole words, in the text as it is shown
-            words = [word for word in text.split() if _WORD.search(word)]
-            return holding(*_longest(words)) if self.narrowing is Narrowing.WORDS else []
+            return holding(*_longest(_whole_words(text))) if self.narrowing is Narrowing.WORDS else []
         if self.narrowing is Narrowing.HALVES:
             return either(holding(*_longest(half)) for half in _halves(_ASCII_RUN.findall(text)))
         words = _WORD.findall(_composed(text)) if self.narrowing else []
@@ -180,17 +179,32 @@ def _all(parts: Iterable[Keys]) -> Keys:
     return keys
 
 
+def _not_moved_in(condition: Condition) -> Condition:
+    """A negated group as a group of negations."""
+    match condition:
+        case Not(Not(inner)):
+            return _not_moved_in(inner)
+        case Not(All(conditions)):
+            return Either(tuple(map(Not, conditions)))
+        case Not(Either(conditions)):
+            return All(tuple(map(Not, conditions)))
+    return condition
+
+
 def _negated(keys: Keys) -> Keys:
-    if not keys:
-        return [] if keys is None else None
-    match keys:
-        case [["NOT", *inner]]:
-            return [inner]
-        case [["SEEN" | "FLAGGED" | "ANSWERED" as flag]]:
-            return [[f"UN{flag}"]]
-        case [["SINCE", day]]:
-            return [["BEFORE", day]]
-    return [["NOT", *_as_one(keys)]]
+    return [] if keys is None else either([_opposite(key)] for key in keys)
+
+
+def _opposite(key: list[Argument]) -> list[Argument]:
+    """Without NOT where IMAP has a word for it. Dovecot merges two negated sizes into the wrong one."""
+    match key:
+        case ["SEEN" | "FLAGGED" | "ANSWERED" as flag]:
+            return [f"UN{flag}"]
+        case ["SINCE" | "SENTSINCE" as since, day]:
+            return [since.replace("SINCE", "BEFORE"), day]
+        case ["LARGER", int(size)]:
+            return ["SMALLER", size + 1]
+    return ["NOT", *key]
 
 
 def _as_one(keys: Keys) -> list[Argument]:
@@ -216,10 +230,17 @@ def _forms(word: str) -> list[list[str]]:
 
 
 def _halves(runs: list[str]) -> list[list[str]]:
-    """Two groups of pieces, so that one break spoils only one. A short word stays whole."""
-    if len(runs) == 1 and len(word := runs[0]) >= 6:
+    """Groups of pieces, of which one break leaves at least one whole."""
+    if len(runs) != 1:
+        return [runs[: len(runs) // 2], runs[len(runs) // 2 :]]
+    if len(word := runs[0]) >= 6:
         return [[word[: len(word) // 2]], [word[len(word) // 2 :]]]
-    return [runs[: len(runs) // 2], runs[len(runs) // 2 :]] if len(runs) > 1 else [runs]
+    # Half of a short word is in every mail, unless it is sought beside a tag.
+    return [[word], *([f"{word[:end]}<", f">{word[end:]}"] for end in range(1, len(word)))]
+
+
+def _whole_words(text: str) -> list[str]:
+    return [word.strip(",") for word in text.split() if _WORD.search(word)]
 
 
 def _longest(words: Sequence[str]) -> list[str]:

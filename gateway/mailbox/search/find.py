@@ -5,8 +5,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from gateway.content.pacing import pace
+from gateway.imap.fetch import fetch_positions
+from gateway.imap.session import Pending, Session
 from gateway.mailbox.mailbox import Mailbox
-from gateway.mailbox.opening import open_folder
+from gateway.mailbox.opening import Opened, open_folder
 from gateway.mailbox.search import scope
 from gateway.mailbox.search.by_date import ByDate, past
 from gateway.mailbox.search.candidates import Asking, Candidates, ask, candidates, loosening
@@ -65,13 +67,12 @@ async def find(
         return replace(page, total=cursor.total, last_uid=cursor.last_uid)
     if query.is_plain and query.folder == "INBOX":
         folder = await open_folder(mailbox, "INBOX", uidvalidity)
+        last_uid = _last_uid(session, folder, [])
         if (hits := await newest(session, folder, limit, items)) is not None:
             searched = scope.Searched([folder], folder)
             end = hits[-1].place if folder.exists > limit and hits else None
             hits = await with_structures(mailbox, hits)
-            return SearchPage(
-                searched, folder.exists, hits, end, last_uid=_last_uid(searched, [hit.uid for hit in hits])
-            )
+            return SearchPage(searched, folder.exists, hits, end, last_uid=await last_uid)
     return await loosening(mailbox, query, partial(_first_page, mailbox, query, limit, uidvalidity, items))
 
 
@@ -79,13 +80,26 @@ async def _first_page(
     mailbox: Mailbox, query: Query, limit: int, uidvalidity: int | None, items: Sequence[str], narrowing: Narrowing
 ) -> SearchPage:
     found = await candidates(mailbox, query, narrowing, Asking(uidvalidity, by_date=True, counting=True))
+    folder = found.searched.single
+    last_uid = folder and _last_uid(await mailbox.imap(), folder, found.folders[0].uids if found.folders else [])
     page = await _Walk(mailbox, query, found, items, None).page(limit)
-    return replace(page, last_uid=_last_uid(found.searched, found.folders[0].uids if found.folders else []))
+    return replace(
+        page, total=None if found.searched.skipped else page.total, last_uid=await last_uid if last_uid else None
+    )
 
 
-def _last_uid(searched: scope.Searched, seen: Sequence[int]) -> int | None:
-    folder = searched.single
-    return max(folder.uidnext - 1, max(seen, default=0)) if folder and folder.uidnext else None
+def _last_uid(session: Session, folder: Opened, seen: Sequence[int]) -> Pending[int]:
+    """The highest UID that a search of the open folder covered. Courier names no UIDNEXT, so it is asked for."""
+    last = (
+        fetch_positions(session, folder.exists, folder.exists, "FLAGS")
+        if folder.exists and not folder.uidnext
+        else None
+    )
+
+    async def read() -> int:
+        return max(0, folder.uidnext - 1, max(seen, default=0), *(await last if last else ()))
+
+    return Pending(read)
 
 
 class _Walk:
@@ -131,7 +145,7 @@ class _Walk:
             end = kept[limit - 1].place
         elif finished or total == len(kept):
             end = None
-        if not local.judged_all or found.narrowing is Narrowing.PHRASES:
+        if not local.judged_all:
             total = None
         hits = await with_structures(self._mailbox, kept[:limit])
         return SearchPage(found.searched, total, hits, end, found.narrowing, skipped + local.skipped)

@@ -11,7 +11,9 @@ from typing import NamedTuple
 from gateway.content.headers import Headers
 from gateway.content.pacing import paced
 from gateway.imap.bodystructure import to_part
-from gateway.imap.fetch import Row, header_fields, peek
+from gateway.imap.fetch import LABELS, Row, header_fields, peek
+from gateway.imap.session import Session
+from gateway.mailbox.folders import GMAIL
 from gateway.mailbox.mailbox import Mailbox
 from gateway.mailbox.opening import Opened, fetch_in
 from gateway.mailbox.reading.message import Message, parse_undescribed
@@ -102,6 +104,11 @@ class Hit:
         return Place(self.seconds, self.rank, self.uid)
 
     @property
+    def is_draft(self) -> bool:
+        """For a draft outside Drafts, as in Trash or All Mail. On Gmail the row needs its labels."""
+        return "\\DRAFT" in self.row.flags or "\\Draft" in self.row.labels
+
+    @property
     def identity(self) -> bytes:
         """Equal for copies of one message; empty if unknown. By Message-ID alone, one mail could hide another."""
         fields = [self.headers.raw(name) for name in IDENTITY_HEADERS]
@@ -117,6 +124,11 @@ class Copies:
     def is_first(self, hit: Hit) -> bool:
         identity = hit.identity
         return not identity or self._first_seen_in.setdefault(identity, hit.folder.wire) == hit.folder.wire
+
+
+def flag_items(session: Session) -> tuple[str, ...]:
+    """The FETCH items for flags, and for labels where the server has them."""
+    return ("FLAGS", LABELS) if GMAIL in session.capabilities else ("FLAGS",)
 
 
 def header_item(*names: str) -> str:

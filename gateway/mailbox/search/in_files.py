@@ -21,6 +21,8 @@ _MOST_NAMED = 10
 class FileSearch:
     def __init__(self, mailbox: Mailbox, phrase: str, last_moment: float) -> None:
         self.at_once = _FIRST_FILES
+        self.may_have_missed = False
+        """Whether a message without a match has a file that could not be read."""
         self._mailbox, self._phrase, self._last_moment = mailbox, phrase, last_moment
         self._unread: list[str] = []
         self._unopened = 0
@@ -55,16 +57,19 @@ class FileSearch:
         results = {
             part: each for (part, _), each in zip(at_hand, found, strict=True) if not isinstance(each, GatewayError)
         }
+        partly_read = set()
         for hit, index, part in files:
             findings = results.get(part) or finding.Findings(complete=False)
             hit.match_count += findings.count
             hit.matches += [AttachmentMatch(index, part.name, *match) for match in findings.matches]
             del hit.matches[_MATCHES_PER_MESSAGE:]
             if not findings.complete:
+                partly_read.add(hit)
                 self._unread.append(f"{hit.name} index {index}")
         for hit in hits:
             await pace()
             if not hit.matches:
+                self.may_have_missed |= hit in partly_read or hit.loaded.root.truncated
                 self._unopened += not all(map(may_hold_text, paper_clips(hit.loaded.root)))
                 if hit.loaded.root.truncated:
                     self._unread.append(hit.name)

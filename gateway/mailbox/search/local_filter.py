@@ -55,7 +55,7 @@ class LocalFilter:
 
     @property
     def judged_all(self) -> bool:
-        return not self._unjudged
+        return not self._unjudged and not (self._files and self._files.may_have_missed)
 
     @property
     def skipped(self) -> list[str]:

@@ -11,8 +11,7 @@ from gateway.content.headers import Headers, show_person
 from gateway.content.parts import calendar_part, has_attachments
 from gateway.imap.fetch import LABELS
 from gateway.imap.session import Session
-from gateway.mailbox.folders import GMAIL
-from gateway.mailbox.search.hits import IDENTITY_HEADERS, Hit, header_item
+from gateway.mailbox.search.hits import IDENTITY_HEADERS, Hit, flag_items, header_item
 from gateway.mailbox.search.query import (
     AddressField,
     Among,
@@ -116,8 +115,7 @@ class Evidence:
 
 def row_items(session: Session, query: Query, headers: Iterable[str]) -> tuple[str, ...]:
     """The FETCH items for these header fields and all else that the query is judged by, short of the structure."""
-    labels = [LABELS] if GMAIL in session.capabilities else []
-    return "FLAGS", "INTERNALDATE", "RFC822.SIZE", *labels, header_item(*headers, *_headers_for(query))
+    return *flag_items(session), "INTERNALDATE", "RFC822.SIZE", header_item(*headers, *_headers_for(query))
 
 
 def is_named(person: tuple[str, str], term: Person) -> bool:

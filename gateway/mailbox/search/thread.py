@@ -18,7 +18,7 @@ from gateway.mailbox.mailbox import Mailbox
 from gateway.mailbox.opening import Opened, fetch_in, refusal_notes
 from gateway.mailbox.search import scope
 from gateway.mailbox.search.criteria import arguments, either
-from gateway.mailbox.search.hits import IDENTITY_HEADERS, Hit, header_item
+from gateway.mailbox.search.hits import IDENTITY_HEADERS, Hit, flag_items, header_item
 from gateway.mailbox.search_each import Found, search_each
 
 LINK_HEADERS = ("Message-ID", "In-Reply-To", "References")
@@ -29,7 +29,7 @@ _MAX_ROUNDS = 30
 _SHARE_OF_DEADLINE = 0.4
 _MAX_KEYS = 3000  # bytes; most servers take a command of 4 KB, and those that take less refuse HEADER too
 _MAX_REFERENCES = 20
-_ITEMS = ("FLAGS", "INTERNALDATE", header_item(*LINK_HEADERS, *IDENTITY_HEADERS))
+_ITEMS = ("INTERNALDATE", header_item(*LINK_HEADERS, *IDENTITY_HEADERS))
 
 _Key = tuple[bytes, int]  # a folder and a UID
 
@@ -131,13 +131,13 @@ async def _fetch_new(
     answers = []
     for folder, uids in found:
         if room > 0 and (new := [uid for uid in uids[-_MAX_CANDIDATES:] if (folder.wire, uid) not in have][-room:]):
-            answers.append((folder, fetch_in(session, folder, new, *_ITEMS)))
+            answers.append((folder, fetch_in(session, folder, new, *flag_items(session), *_ITEMS)))
             room -= len(new)
     fetched: dict[_Key, Member | None] = {}
     for folder, answer in answers:
         for uid, row in (await answer).items():
             hit, key = Hit(folder, row), (folder.wire, uid)
-            said = "\\DRAFT" not in row.flags or key == named
+            said = not hit.is_draft or key == named
             fetched[key] = Member(folder, uid, hit.seconds, hit.identity, identifiers(hit.headers)) if said else None
             await pace()
     return fetched

@@ -21,14 +21,14 @@ from gateway.accounts.login import is_own
 from gateway.address import Address
 from gateway.content.pacing import pace, paced
 from gateway.errors import Code, GatewayError
-from gateway.imap.fetch import LABELS, peek
+from gateway.imap.fetch import peek
 from gateway.imap.listing import Listed
 from gateway.imap.search import imap_date, search
 from gateway.imap.session import Session
 from gateway.mailbox.mailbox import Mailbox
 from gateway.mailbox.opening import Opened, fetch_in
 from gateway.mailbox.search import scope
-from gateway.mailbox.search.hits import IDENTITY_HEADERS, ROW_BYTES, Hit, header_item
+from gateway.mailbox.search.hits import IDENTITY_HEADERS, ROW_BYTES, Hit, flag_items, header_item
 from gateway.mailbox.search.matching import BULK_HEADERS, is_bulk
 from gateway.mailbox.search.thread import LINK_HEADERS, identifiers
 from gateway.mailbox.search_each import Found, search_each
@@ -43,7 +43,6 @@ _MOST_COMPARED = 200  # of the person's mails and others with one subject
 _MOST_BOUNCES, _BOUNCE_BYTES = 200, 32 * 1024
 _AUTOMATIC_HEADERS = ("X-Autoreply", "X-Autorespond", "X-Failed-Recipients", "Content-Type")
 _ITEMS = (
-    "FLAGS",
     "INTERNALDATE",
     header_item(*IDENTITY_HEADERS, "To", "Cc", "Bcc", *LINK_HEADERS, *BULK_HEADERS, *_AUTOMATIC_HEADERS),
 )
@@ -113,14 +112,13 @@ async def last_words(mailbox: Mailbox, own: Sequence[Address], since: float) -> 
     places = [place for place in scope.anywhere(folders) if not folders.is_under("drafts", place.name)]
     found = await _recent(session, places, since)
     await mailbox.memory.add(2 * ROW_BYTES * sum(len(uids) for _, uids in found.uids))
-    items = (*_ITEMS, LABELS) if folders.labels else _ITEMS
+    items = (*flag_items(session), *_ITEMS)
     mails: dict[object, _Mail] = {}
     for folder, answer in [(folder, fetch_in(session, folder, uids, *items)) for folder, uids in found.uids if uids]:
         sent, junk = folders.is_under("sent", folder.name), folders.is_under("junk", folder.name)
         for uid, row in (await answer).items():
-            if "\\DRAFT" in row.flags or "\\Draft" in row.labels:
+            if (hit := Hit(folder, row)).is_draft:
                 continue
-            hit = Hit(folder, row)
             mail = await paced(row.length, _describe, hit, own, sent or "\\Sent" in row.labels, junk)
             if (first := mails.setdefault(hit.identity or (folder, uid), mail)) is not mail:
                 first.copies += mail.copies
