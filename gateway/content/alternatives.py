@@ -5,10 +5,11 @@ whether there is a warning.
 """
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from itertools import pairwise
 
-from gateway.content.links import URL, host_of
+from gateway.content.links import ADDRESS, URL, host_of
 
 _PICTURE = re.compile(r"\[cid:(?:image\d{1,4}\.(?:png|jpg|gif)@)?[0-9A-Fa-f.-]{1,40}\]|[\[(]image:")
 _LIST_NUMBER = re.compile(r"^[> \t]*+\d{1,3}[.)][ \t]|\[\d{1,3}\]", re.MULTILINE)
@@ -18,13 +19,17 @@ _TOKEN = re.compile(rf"[-−]?\d+(?:[.,:/-]\d+)*|{_LETTER}+|[$€£¥₹%@±☐�
 _WORD = re.compile(rf"{_LETTER}{{2,}}|[{_UNSPACED}]")
 _FIGURE = re.compile(r"\d++(?:[ .,/-]\d++)*+")
 _DIGITS = re.compile(r"\d+")
-_ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]++@[\w-]++(?:\.[\w-]++)++")
+_WRAPPED_LINK = re.compile(r"<(?:https?://|mailto:)[^<>]{1,3000}+>", re.IGNORECASE)
+_MARKUP = re.compile(r"<style\b[^<]*+|</?[a-z][a-z0-9]*+(?:\s[^<>]*+)?/?>|&#?\w{2,8};", re.IGNORECASE)
+_HEADING = re.compile(r"(?<=\n)[^\w\n]*+\w++(?![.!])[^\w\n]*+$", re.MULTILINE)
 _POINTS_TO_HTML = re.compile(r"html|browser|navigateur|navegador|plain.text|text.version", re.IGNORECASE)
 _LEADING_LABEL = re.compile(r"\A\s*+[A-Za-z]{2,12}\d?: ")
 _HOME_PAGE = re.compile(r"\b(\w{3,30}) <https?://(?:www\.)?\1\.[a-z]{2,6}/?>", re.IGNORECASE)
 _ACCENTED = re.compile("[à-öø-ž]")
-_NEGATIONS = frozenset({"not", "no", "never", "don", "nicht", "kein", "keine", "pas", "non", "niet", "não", "не"})
+_NEGATIONS = frozenset({"not", "no", "never", "don", "nicht", "kein", "keine", "pas", "non", "niet", "nao", "не"})
 _IDLE_WORDS = frozenset({"the", "a", "an", "plain", "text", "html"})  # with which each form may name itself
+_LINK_WORDS = frozenset({"click", "here", "visit", "go", "see", "link", "below"})  # each form words its links its way
+_LONGEST_NOTICE = 400  # characters
 LONGEST_STUB = 1000
 _LONGEST_ASIDE = 11  # words, such as "To read this issue on the web, go to"
 _LARGEST_FOREIGN_SHARE = 0.2
@@ -72,14 +77,38 @@ def is_stub(plain: str, from_html: str) -> bool:
 
 def disagrees(plain: str, from_html: str) -> bool:
     """Whether the plain form has a figure, an address, a site or a statement that the HTML lacks."""
-    said, shown = _prose(plain), _prose(from_html)
-    if _has_other_figures(said, shown) or set(_ADDRESS.findall(said)) - set(_ADDRESS.findall(from_html.casefold())):
+    plain = _MARKUP.sub(" ", _WRAPPED_LINK.sub(lambda link: "".join(link[0].split()), plain))
+    said, shown = _unaccented(_prose(plain)), _unaccented(_prose(from_html))
+    if _has_other_figures(said, shown) or set(ADDRESS.findall(said)) - set(ADDRESS.findall(from_html.casefold())):
         return True
     words, shown_words = _WORD.findall(said), _WORD.findall(shown)
     if len(plain) <= LONGEST_STUB and _points_to_html(plain, words, shown_words):
         return False
     sites, shown_sites = _sites(plain), _sites(from_html)
-    return bool(sites - shown_sites and shown_sites - sites) or _has_other_words(words, shown_words)
+    if sites - shown_sites and shown_sites - sites:
+        return True
+    if sites and is_stub(plain, from_html):  # it points to a copy on the web
+        return False
+    said = _without_notices(said, shown)
+    # In a long mail, a word alone on its line is a heading or a button.
+    sentences = _HEADING.sub("", said) if len(said) > LONGEST_STUB else said
+    return _has_other_words(_WORD.findall(said), shown_words, set(_WORD.findall(sentences)) - _LINK_WORDS)
+
+
+def _without_notices(said: str, shown: str) -> str:
+    """Without the short paragraphs in which only the plain form tells of the HTML one."""
+    known = set(_WORD.findall(shown))
+    return "\n".join(
+        paragraph
+        for paragraph in re.split(r"\n[ \t]*+\n", said)
+        if len(paragraph) > _LONGEST_NOTICE
+        or not _POINTS_TO_HTML.search(paragraph)
+        or known.issuperset(_WORD.findall(paragraph))
+    )
+
+
+def _unaccented(text: str) -> str:
+    return _ACCENTED.sub(lambda letter: unicodedata.normalize("NFD", letter[0])[0], text)
 
 
 def _points_to_html(plain: str, said: list[str], shown: list[str]) -> bool:
@@ -94,7 +123,8 @@ def _has_other_figures(said: str, shown: str) -> bool:
     return any("".join(own) not in whole and not groups.issuperset(own) for own in figures)
 
 
-def _has_other_words(said: list[str], shown: list[str]) -> bool:
+def _has_other_words(said: list[str], shown: list[str], weighty: set[str]) -> bool:
+    """Many words, or a passage, that the HTML lacks; another word in place of a `weighty` one; or a "not"."""
     known, own = set(shown), set(said)
     if len(own - known) > _LARGEST_FOREIGN_SHARE * len(own):
         return True
@@ -104,10 +134,9 @@ def _has_other_words(said: list[str], shown: list[str]) -> bool:
         run = 0 if pair in pairs else run + 1
         if run > _LONGEST_ASIDE:
             return True
-    # One word in place of another, or a "not" that only one of them has.
     gaps = {(before, after) for before, word, after in _triples(shown) if word not in own}
     return any(
-        (word not in known and (before, after) in gaps)
+        (word in weighty and word not in known and (before, after) in gaps)
         or (word in _NEGATIONS and (before, after) in pairs and (before, after) not in own_pairs)
         for before, word, after in _triples(said)
     ) or any(

@@ -39,6 +39,14 @@ _TIME_AND_ZONE = re.compile(
       |[("]?(?P<name>[A-Z]{1,5})\b(?P<summer>\ DST)?(?!\s*[-+]|\ (?:STANDARD|DAYLIGHT)))""",
     re.VERBOSE,
 )
+_TIME = re.compile(r"(?<![\d:+-])\d\d?:\d\d(?::\d\d)?(?:\s*[AP]M\b)?(?:\s+\d{4}\b)?", re.IGNORECASE)
+
+
+def clock_time(value: str) -> datetime | None:
+    """The day and time as the sender's clock showed them, without a zone."""
+    found = _TIME.search(value)
+    moment = parse_date(f"{value[: found.end()]} GMT") if found else None
+    return moment.replace(tzinfo=None) if moment else None
 
 
 def parse_date(value: str) -> datetime | None:

@@ -5,9 +5,8 @@ Repeating is not enough: two messages may both end in "Approved." So what is dro
 
 import re
 
-from gateway.content.links import LONG_LINK
+from gateway.content.wording import wording
 
-_NOT_WORDS = re.compile(rf"<[^<>\s]*+>|{LONG_LINK.pattern}|\[cid:[^\s\[\]]*+\]|[^\w~]")
 _RULE = re.compile(r"--|[-_=*]{8,}")
 _CLOSING = re.compile(
     r"(?:(?:with |many |kind(?:est)? |best |warm(?:est)? |all the |yours |thanks (?:and|&) )*"
@@ -40,14 +39,14 @@ class Footers:
         return first is not None and len(lines) <= _MAX_LINES and _starts_footer(lines, first, sure=True)
 
     def remember(self, lines: list[str]) -> None:
-        self._endings = [*self._endings[-_MAX_REMEMBERED:], _letters("".join(lines[-_MAX_LINES:]))]
+        self._endings = [*self._endings[-_MAX_REMEMBERED:], "".join(map(wording, lines[-_MAX_LINES:]))]
 
     def without(self, lines: list[str], *, alone: bool = False) -> list[str]:
         """The lines above a footer that was seen before. Unless a footer may be `alone`, some words always stay."""
         first = 0 if alone else next((number + 1 for number, line in enumerate(lines) if line.strip()), 0)
         start, ending, endings = len(lines), "", self._endings
         for number in reversed(range(max(first, len(lines) - _MAX_LINES), len(lines))):
-            ending = _letters(lines[number]) + ending
+            ending = wording(lines[number]) + ending
             endings = [earlier for earlier in endings if earlier.endswith(ending)]
             if not endings:
                 break
@@ -70,7 +69,3 @@ def _starts_footer(lines: list[str], number: int, *, sure: bool) -> bool:
         return True
     is_name = len(line) < 60 and not line.endswith((".", "!", "?", ":")) and not re.search(r"[\d[>]", line)
     return not sure and is_name and "\n" in paragraph and bool(_CONTACT.search(paragraph))
-
-
-def _letters(text: str) -> str:
-    return _NOT_WORDS.sub("", text[-20_000:])

@@ -1,9 +1,10 @@
-"""Web addresses in text."""
+"""Web and mail addresses in text."""
 
 import re
 from urllib.parse import urlsplit
 
 URL = re.compile(r"(?:https?://|ftp://|mailto:|tel:)[^\s<>\"]++", re.IGNORECASE)
+ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]++@[\w-]++(?:\.[\w-]++)++")
 LONG_LINK = re.compile(r"\[long link to [^\s\]]++\]")
 """What `shorten_links` writes."""
 

@@ -4,16 +4,17 @@ import re
 import unicodedata
 
 from gateway.content.body import Body, Remark
+from gateway.content.dates import clock_time
 from gateway.content.headers import Headers
+from gateway.content.links import ADDRESS
 
-_ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]++@[\w-]++(?:\.[\w-]++)++")
 _COMMENT_OR_STRING = re.compile(r'\([^()]*+\)|"[^"]*+"')
 _MAX_RESULTS = 20
 _DMARC_FAILED = re.compile(r"(?:^|;)\s*+dmarc\s*+=\s*+fail\b", re.IGNORECASE)
 _REMARKS = {
     Remark.FORMS_DISAGREE: "The plain text and the HTML disagree. This is the HTML, which is what a person sees.",
     Remark.ONLY_PLAIN_HAS_TEXT: "The HTML shows next to no text. This is the plain text, which a person may never see.",
-    Remark.STYLES_UNCHECKED: "The HTML has too many style rules to check: some of this text may be hidden.",
+    Remark.STYLES_UNCHECKED: "The HTML has styles that could not be checked: some of this text may be hidden.",
 }
 
 
@@ -26,6 +27,8 @@ def header_warnings(headers: Headers) -> list[str]:
         warnings.append("Reply-To is in another domain than From: a reply would go there.")
     if any(_poses(name, address) for name, address in senders):
         warnings.append("The sender's display name poses as another address than the real one.")
+    if not headers.date() and clock_time(headers.text("date")[:100]):
+        warnings.append("The date is by the sender's clock: its time zone is missing or ambiguous.")
     # iCloud writes one for each check. A sender can add more, but gains nothing by claiming a failure.
     results = headers.all("authentication-results")[:_MAX_RESULTS]
     if any(_DMARC_FAILED.search(_COMMENT_OR_STRING.sub("", each)) for each in results):
@@ -51,4 +54,4 @@ def _related(one: str, other: str) -> bool:
 
 def _poses(name: str, address: str) -> bool:
     shown = "".join(char for char in unicodedata.normalize("NFKC", name) if unicodedata.category(char) != "Cf")
-    return any(found.lower() != address.lower() for found in _ADDRESS.findall(shown))
+    return any(found.lower() != address.lower() for found in ADDRESS.findall(shown))

@@ -3,6 +3,7 @@
 from datetime import tzinfo
 from typing import Any, NamedTuple
 
+from gateway.content.dates import clock_time
 from gateway.content.headers import Headers, Person
 from gateway.content.parts import Part
 from gateway.content.quotes import topic
@@ -59,9 +60,16 @@ def _circle(people: _People) -> list[set[str]]:
     return [{address.lower() or name for name, address in group} for group in groups]
 
 
+def _date(headers: Headers, zone: tzinfo | None) -> str:
+    """ISO 8601, without an offset if the sender's zone is not known. What is no date at all comes as written."""
+    if instant := headers.date():
+        return instant.astimezone(zone).isoformat()
+    written = shorten(headers.text("date"), 60)
+    return time.isoformat() if (time := clock_time(written)) else written
+
+
 def _entry(reading: Reading, people: _People, detail: _Detail, zone: tzinfo | None) -> dict[str, Any]:
     message, headers = reading.message, reading.message.headers
-    date = headers.date()
     listed = reading.attachments[: detail.attachments]
     warnings = list(reading.warnings)
     if len(listed) < len(reading.attachments):
@@ -74,7 +82,7 @@ def _entry(reading: Reading, people: _People, detail: _Detail, zone: tzinfo | No
         "uid": message.uid,
         "uidvalidity": message.folder.uidvalidity,
         "headers": {
-            "date": date.astimezone(zone).isoformat() if date else shorten(headers.text("date"), 60),
+            "date": _date(headers, zone),
             **{
                 name.replace("-", "_"): list_people(found, detail.people, detail.characters)
                 for name, found in people.items()

@@ -33,7 +33,7 @@ _MAX_OVERHEAD = 42_000
 _CUT = "The rest of the body is too large or too deeply nested to read."
 _HISTORY = "The rest is quoted history: read on from next_offset."
 _ADDED_LATER = len(_CUT) + len(',"warnings":[""],"next_offset":1000000000')
-_THREAD = "Repeated people, subjects, quotes and footers ([…]) are left out. Read a uid alone for all of it."
+_THREAD = "Repeated headers, quotes and footers ([…]) are left out: read a uid alone for them."
 _REST_OF_THREAD = "For the others, search by the subject, then read them by uid."
 _REST_OF_UIDS = "Ask for the others again."
 _NOTES = {
@@ -42,7 +42,7 @@ _NOTES = {
 }
 _AS_TEXT = ("text", "plain")
 _LONG_THREAD = 10
-_ONE_NAMED_PERSON = re.compile(r'(?:"[^"<>@]*"|[^"<>@,]*) <(?P<address>[^<>]+)>')
+_NAMED = re.compile(r'(?:^|(?<=, ))(?:"[^"<>@]*+" |[^"<>@,]++)<(?P<address>[^<>]++)>')
 _DESCRIPTION = (
     "Read mail: headers, body, attachment list, invitation and warnings. "
     "If next_offset is returned, pass it as offset with that one uid for the rest."
@@ -101,14 +101,13 @@ async def run(call: Call, arguments: ReadMessage) -> Result:
     notes = _notes(shown, arguments)
     if arguments.uid and not thread:
         note = " ".join([entries[0].get("note", ""), *notes]).strip()
-        return Result(entries[0] | {"note": note}, texts, labels=[f"uid {asked.uid}"])
+        return Result(entries[0] | {"note": note}, texts, labels=_labels(shown))
     data: Entry = {"messages": entries, "missing": [uid for uid in arguments.asked if uid not in found]}
     skipped = [*(thread.skipped if thread else ()), *refusal_notes(await call.mailbox.imap())]
     if len(shown) < (total := thread.total if thread else len(readings)):
         data["total"] = total
         skipped.append(f"{len(shown)} of {total} messages are shown. {_REST_OF_THREAD if thread else _REST_OF_UIDS}")
-    labels = [f"#{number} uid {reading.message.uid}" for number, reading in enumerate(shown, 1)]
-    return Result(data | {"skipped": " ".join(skipped), "note": " ".join(notes)}, texts, labels=labels)
+    return Result(data | {"skipped": " ".join(skipped), "note": " ".join(notes)}, texts, labels=_labels(shown))
 
 
 async def _warn_of_void_invitations(mailbox: Mailbox, readings: list[Reading]) -> None:
@@ -160,17 +159,20 @@ def _size(entry: Entry) -> int:
 
 
 def _compact(entries: list[Entry]) -> None:
-    """Leave out empty lists of attachments, and give a folder's `uidvalidity` and a sender's name only once."""
-    folders, senders = set(), set()
+    """Leave out empty lists of attachments, and the names of people whom an earlier entry names alike."""
+    named: set[str] = set()
     for entry in entries:
         entry["attachments"] = entry["attachments"] or None
-        if entry["folder"] in folders:
-            del entry["uidvalidity"]
-        folders.add(entry["folder"])
-        sender = entry["headers"]["from"]
-        if sender in senders and (named := _ONE_NAMED_PERSON.fullmatch(sender)):
-            entry["headers"]["from"] = named["address"]
-        senders.add(sender)
+        for field in ("from", "to", "cc"):
+            people = entry["headers"].get(field, "")
+            entry["headers"][field] = _NAMED.sub(lambda one: one["address"] if one[0] in named else one[0], people)
+            named.update(one[0] for one in _NAMED.finditer(people))
+
+
+def _labels(readings: list[Reading]) -> list[str]:
+    """What each body's frame says. Two folders may have the same UID: then the place in `messages` tells them apart."""
+    labels = [f"uid {reading.message.uid}" for reading in readings]
+    return labels if len(set(labels)) == len(labels) else [f"#{at} {label}" for at, label in enumerate(labels, 1)]
 
 
 async def _add_pages(
@@ -211,7 +213,7 @@ async def _early_end(reading: Reading, arguments: ReadMessage) -> int | None:
     body = reading.body
     if body.cut or len(body.text) >= LONGEST_HISTORY or not _may_end_early(reading.message, arguments):
         return None
-    return await paced(len(body.text) // 4, early_end, body.text)
+    return await paced(len(body.text), early_end, body.text, reading.message.headers.text("subject"))
 
 
 def _notes(readings: list[Reading], arguments: ReadMessage) -> list[str]:

@@ -68,6 +68,7 @@ def test_a_thread_of_30_outlook_mails_takes_under_12000_characters(client, user)
     assert [text.partition("\n")[0] for text in result.texts] == news
     assert [result.text.count(f"{name}\nSenior Buyer") for name in ("Garcia", "Becker", "Lee")] == [1, 1, 1]
     assert [entry["uid"] for entry in result.data["messages"] if "next_offset" not in entry] == uids
+    assert {entry["uidvalidity"] for entry in result.data["messages"]} == {user.uidvalidity("INBOX")}
     assert result.text.count("who may be anyone") == 1
     assert all(f"uid {uid}\n-----BEGIN" in block for uid, block in zip(uids, result.blocks[1:], strict=True))
 
@@ -129,6 +130,54 @@ def test_only_a_footer_that_was_shown_is_dropped(first, second, shown):
     assert [page.text for page in conversation_pages([first, second], 1000, 2000)] == [first, shown or second]
 
 
+QUESTIONS = [
+    "Hi Bob,",
+    "No news from the yard yet. Yes, that is fine by me, as I said.",
+    "Can you ship the first lot before the end of the month?",
+    "Is 1,500 EUR still the price?",
+    "Can you ship the second lot along with the spare parts?",
+]
+OUTLOOK = "From: Ann\nSent: Monday\nTo: Bob\nSubject: Plan\n"
+
+
+def second_of_thread(reply):
+    return conversation_pages(["\n".join(QUESTIONS), reply], 5000, 10_000)[1].text
+
+
+@pytest.mark.parametrize(
+    "answer", ["No", "👍", "Yes, that is fine by me", "[long link to a.test]", "Is 15.00 EUR still"]
+)
+@pytest.mark.parametrize(("introduction", "mark"), [(OUTLOOK, ""), ("On 2 March 2026 Ann wrote:", "> ")])
+def test_an_answer_typed_into_a_quote_stays_with_its_question(introduction, mark, answer):
+    quote = [mark + line for line in (*QUESTIONS[:3], answer, *QUESTIONS[3:])]
+    assert f"{QUESTIONS[2]}\n{mark}{answer}\n" in second_of_thread("\n".join(["Hello.", introduction, *quote]))
+
+
+def test_a_forwarded_mail_that_only_opens_like_an_earlier_one_keeps_its_sender():
+    reply = f"Look.\n\n{OUTLOOK.replace('Ann', 'Eve')}\nHi Bob,\n\nThe yard is closed."
+    assert second_of_thread(reply) == reply
+
+
+@pytest.mark.parametrize(
+    ("introduction", "is_attribution"),
+    [
+        ("Am 02.03.2026 um 09:30 schrieb Ann <ann@example.org>:", True),
+        ("Le 2 mars 2026 à 09:30, Ann <ann@example.org> a écrit :", True),
+        ("Em seg., 2 de mar. de 2026 às 09:30, Ann <ann@example.org> escreveu:", True),
+        ("Op 2 mrt 2026 om 09:30 heeft Ann het volgende geschreven:", True),
+        ("Den mån 2 mars 2026 kl 09:30 skrev Ann:", True),
+        ("пн, 2 мар. 2026 г. в 09:30, Ann <ann@example.org>:", True),
+        ("2026年3月2日(月) 9:30 Ann <ann@example.org>:", True),
+        ("Ann <ann@example.org> 于2026年3月2日周一 09:30写道：", True),
+        ("What you wrote about lot 2 is wrong, so do not ship it:", False),
+        ("Tom schrieb mir, dass Los 2 ausfällt:", False),
+    ],
+)
+def test_only_an_attribution_goes_with_its_quote(introduction, is_attribution):
+    shown = second_of_thread("\n> ".join([f"Hello.\n{introduction}", *QUESTIONS]))
+    assert shown == "Hello.\n" + ("" if is_attribution else f"{introduction}\n") + "[quoted text removed]"
+
+
 @pytest.mark.parametrize("history", [MARKED, UNMARKED, f"{MARKED}\n-- \nBob"], ids=["marked", "unmarked", "signed"])
 def test_a_replys_first_page_ends_early_in_its_history(client, user, history):
     text = f"Agreed, go ahead.\n\n{history}"
@@ -158,8 +207,16 @@ def test_a_forward_is_not_cut(client, user, subject):
         f"Changed.\n\n{UNMARKED} ~~Friday~~",
         f"Look.\n\n---------- Forwarded message ---------\n{UNMARKED}",
         "Look.\n\nBegin forwarded message:\n\n> " + UNMARKED.replace("\n", "\n> "),
+        "Voici.\n\nDébut du message réexpédié :\n\n> " + UNMARKED.replace("\n", "\n> "),
+        f"インラインで回答します。\n\n{UNMARKED}",
+        f"Thanks.\n\n{UNMARKED}\n[Tom] Not this one.\n{HISTORY}",
+        f"Thanks.\n\n{UNMARKED} --> Not this one.\n{HISTORY}",
+        f"Thanks.\n\n{MARKED}\n> TB: Not this one.",
+        "Thanks.\n\n" + UNMARKED.replace("Point", "> Point") + "\nNot this one.",
+        "The supplier sent this.\n\n" + UNMARKED.replace("Subject: Plan", "Subject: Prices"),
+        f"Booked:\n\nFrom: London\nTo: Paris\nDate: 2 May\n\nFrom: Paris\nTo: London\nDate: 4 May\n\n{HISTORY}",
     ],
-    ids=range(8),
+    ids=range(16),
 )
 def test_inline_answers_and_forwarded_text_are_never_cut_off(reply):
-    assert early_end(reply) is None
+    assert early_end(reply, "Re: Plan") is None

@@ -218,6 +218,7 @@ def test_stubs(plain, from_html, stub):
 
 QUESTION = "Shall we meet on Monday at noon, in the small room?"
 REWRAPPED = "> Shall we meet on Monday\n> at noon, in the small room?"
+IN_THREE = REWRAPPED.replace("Shall ", "Shall\n> ")
 HEADER_BLOCK = "-----Original Message-----\nFrom: Ann\nSent: Monday\nSubject: Lunch"
 
 
@@ -226,7 +227,7 @@ HEADER_BLOCK = "-----Original Message-----\nFrom: Ann\nSent: Monday\nSubject: Lu
     [
         (f"Yes.\n\nOn 2 March at 9:30 Ann <\nann@example.org> wrote:\n\n{REWRAPPED}\n>", "Yes.\n[quoted text removed]"),
         (f"Yes.\n{HEADER_BLOCK}\n\n{QUESTION}", "Yes.\n[quoted text removed]"),
-        (f"> {QUESTION}\n> Shall\n{REWRAPPED}\nYes.", f"[quoted text removed]\n> Shall\n{REWRAPPED}\nYes."),
+        (f"> {QUESTION}\n{IN_THREE}\nYes.", f"[quoted text removed]\n{IN_THREE}\nYes."),
         (f"Yes.\n{REWRAPPED}\n> Bring 500 euros in cash.", None),
         (f"See this.\n{HEADER_BLOCK}\n\nSomething else entirely.", None),
         (f"Come at 10:30, see below:\n{REWRAPPED}", "Come at 10:30, see below:\n[quoted text removed]"),

@@ -29,6 +29,7 @@ def shown(plain, html):
         ("The total is 1,500 EUR.", "The total is 500 EUR."),
         ("Pay Mallory by Friday.", "Pay Alice by Friday."),
         ("The order is approved.", "The order is not approved."),
+        ("Hi Ann,\n\nApproved.\n\nTom Becker, head of buying", "Hi Ann,<p>Refused.<p>Tom Becker, head of buying"),
         ("Do not sign it.", "Do sign it."),
         ("Write to pay@evil.test.", "Write to pay@example.org."),
         ("Log in: https://evil.test/in", '<a href="https://bank.test/in">Log in</a>'),
@@ -64,6 +65,20 @@ def test_forms_that_say_the_same_give_the_plain_text(plain, html):
         ("Pay to DE89370400.", "Pay to DE89 3704 00.", "Pay to DE89 3704 00."),
         ("Your order shipped.", "<p>Shop</p>Your order shipped.<p>Tel 0123", "Shop\n\nYour order shipped.\n\nTel 0123"),
         ("View this mail in a browser: https://a.test/1", "Your order shipped.", "Your order shipped."),
+        ("Desk <https://a.test/buy?typ\ne=17&level=2> today", "Desk today only", "Desk today only"),
+        (
+            f"{FILLER}\nAdvertisement\nBuy tea.",
+            f"{FILLER}<p>Sponsor<p>Buy tea.",
+            f"{FILLER[:-1]}\n\nSponsor\n\nBuy tea.",
+        ),
+        ("Ask Rene or Zoe about it.", "Ask René or Zoë about it.", "Ask René or Zoë about it."),
+        ("<style>p{color:#000001}</style><p class=a>Tea is in.</p>", "Tea is in.", "Tea is in."),
+        ("For the latest stories go to https://a.test/1", FILLER, FILLER[:-1]),
+        (
+            f"You get plain text. To change that, ask for the HTML edition of this letter.\n\n{FILLER}",
+            FILLER,
+            FILLER[:-1],
+        ),
         ("We meet on Tuesday Thursday.", "We meet on <s>Tuesday</s> Thursday.", "We meet on ~~Tuesday~~ Thursday."),
     ],
 )
@@ -150,8 +165,12 @@ def test_words_that_only_look_like_a_file_stay(client, user):
     assert (result.texts, result.data["attachments"]) == ([text], [])
 
 
-def test_a_date_is_shown_in_the_callers_zone_and_one_without_a_zone_as_written(client, user):
+def test_a_date_is_shown_in_the_callers_zone_and_one_without_a_zone_gains_none(client, user):
     client = client.with_headers({"X-Mail-Timezone": "Asia/Tokyo"})
-    uids = [user.append(b"Date: 7 Oct 2025 09:00:00%b\r\n\r\nx" % zone) for zone in (b" CEST", b"")]
-    dates = [entry["headers"]["date"] for entry in client.call("read_message", uids=uids).data["messages"]]
-    assert dates == ["2025-10-07T16:00:00+09:00", "7 Oct 2025 09:00:00"]
+    uids = [user.append(b"Date: 7 Oct 2025 09:00:00%b\r\n\r\nx" % zone) for zone in (b" CEST", b"", b" IST")]
+    entries = client.call("read_message", uids=uids).data["messages"]
+    assert [entry["headers"]["date"] for entry in entries] == [
+        "2025-10-07T16:00:00+09:00",
+        *["2025-10-07T09:00:00"] * 2,
+    ]
+    assert ["time zone" in str(entry.get("warnings")) for entry in entries] == [False, True, True]
