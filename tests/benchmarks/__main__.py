@@ -37,6 +37,7 @@ SECTIONS = (
     "newsletters",
     "attachments",
     "links",
+    "sign_in",
 )
 SCRATCH = Path(__file__).resolve().parents[2] / ".cache" / "bench"
 

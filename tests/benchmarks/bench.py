@@ -49,10 +49,10 @@ class Bench(contextlib.ExitStack):
             imap.own(shutil.copytree(self._master_copy(mailbox), imap.homes / user.address))
         return user
 
-    def gateway(self, user, *flags):
+    def gateway(self, user, *flags, env=None):
         """A shared gateway whose configured servers are the user's."""
         servers = user.endpoints["imap"].env("imap") | user.endpoints["smtp"].env("smtp")
-        return self.enter_context(Gateway(*ALLOW_ALL, *flags, env=self._env | servers))
+        return self.enter_context(Gateway(*ALLOW_ALL, *flags, env=self._env | servers | (env or {})))
 
     def stdio(self, user):
         return self.enter_context(StdioGateway(*ALLOW_ALL, env=self._env | user.env))

@@ -5,11 +5,17 @@ import traceback
 
 import click
 
-from tests.interop import claude_code, conformance, inspector, typescript
+from tests.interop import claude_code, conformance, inspector, sign_in, typescript
 from tests.interop.programs import fetch
 from tests.interop.stage import Stage
 
-CLIENTS = {"conformance": conformance, "inspector": inspector, "typescript": typescript, "claude-code": claude_code}
+CLIENTS = {
+    "conformance": conformance,
+    "inspector": inspector,
+    "typescript": typescript,
+    "claude-code": claude_code,
+    "sign-in": sign_in,
+}
 
 
 @click.command()

@@ -26,7 +26,8 @@ def fetch():
         path = f"{node}:{os.environ['PATH']}"
         _install(["npm", "install", "--no-audit", "--no-fund", "--loglevel=error"], env=os.environ | {"PATH": path})
         installed.write_text(wanted)
-    shutil.copy(HERE / "client.mjs", SCRATCH)  # Node looks for packages beside the script
+    for script in HERE.glob("*.mjs"):
+        shutil.copy(script, SCRATCH)  # Node looks for packages beside the script
     return f"{node}:{SCRATCH / 'node_modules' / '.bin'}:{COMMAND.parent}:{_SYSTEM_PATH}"
 
 
@@ -72,6 +73,9 @@ class Home:
             encoding="utf-8",
             timeout=90,
         )
+
+    def start(self, *command, **streams):
+        return subprocess.Popen([*map(str, command)], env=self._env, cwd=self.folder, encoding="utf-8", **streams)
 
     def output(self, *command, env=None):
         """The standard output of a command that must succeed."""

@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 _S256_CHALLENGE = re.compile(r"[A-Za-z0-9_-]{43}")
 _MAX_STATE = 1500  # it must fit in a cookie
 _MAX_NAME = 100
+_ADD_AGAIN = "Close this page, remove the connection in your client, and add it again."
 
 
 class _Asked(TypedDict):
@@ -65,11 +66,11 @@ class Authorize:
         client = await self._clients.find(client_id)
         uri = optional(query, "redirect_uri") or (client.redirect_uris[0] if len(client.redirect_uris) == 1 else "")
         if not client.declares(uri):
-            raise InvalidRequestError("The client asked to return to an address that it has not declared.")
+            raise InvalidRequestError(f"The client has not declared the address to return to. {_ADD_AGAIN}")
         if not self._clients.allows(uri):
             raise InvalidRequestError("This client is not allowed. Ask the admin to add it to --client-allow.")
         if len(ascii(state := query.get("state", ""))) > _MAX_STATE:
-            raise InvalidRequestError("The client's state is too long.")
+            raise InvalidRequestError("The client's state is too long. Tell its makers.")
         try:
             challenge, scopes = self._check(query)
         except OAuth2Error as error:

@@ -9,6 +9,7 @@ import asyncio
 import base64
 import hmac
 import json
+import logging
 import re
 import secrets
 from dataclasses import dataclass
@@ -26,6 +27,8 @@ from gateway.net.network import Network
 from gateway.settings.endpoint import Endpoint, in_url, is_loopback
 from gateway.state.store import Store
 from gateway.state.table import Table
+
+log = logging.getLogger(__name__)
 
 _DEFAULT_ALLOW = (
     *("loopback", "claude.ai", "claude.com", "chatgpt.com"),
@@ -69,6 +72,11 @@ class Clients:
         self._network = network
         self._documents: Table[Client] = Table(size=256)
         self._fetches = asyncio.Semaphore(8)
+
+    @property
+    def allows_a_site(self) -> bool:
+        """Whether any web site is allowed, besides loopback and apps' own schemes."""
+        return any(rule != "loopback" and not rule.endswith(":") for rule in self._allowed)
 
     def allows(self, uri: str) -> bool:
         """Whether `--client-allow` covers this URI, and it has a form that every browser reads as we do."""
@@ -148,11 +156,13 @@ class Clients:
             async with asyncio.timeout(_FETCH_SECONDS), self._fetches:
                 declared = _Declared.model_validate_json(await self._fetch(httpx2.URL(url)))
         except (GatewayError, OSError, httpx2.HTTPError, httpx2.InvalidURL):
-            raise InvalidClientError("The client's metadata could not be fetched. Try again in a minute.") from None
+            log.warning("A client's metadata could not be fetched", extra={"fields": {"host": urlsplit(url).hostname}})
+            advice = "Try again in a minute, or ask the admin whether the gateway can reach the client's site."
+            raise InvalidClientError(f"The client's metadata could not be fetched. {advice}") from None
         except ValueError:
-            raise InvalidClientError("The client's metadata is too large, or is not valid.") from None
+            raise InvalidClientError("The client's metadata is too large or not valid. Tell its makers.") from None
         if declared.client_id != url:
-            raise InvalidClientError("The client's metadata is another client's.")
+            raise InvalidClientError("The client's metadata is another client's. Close this page.")
         return Client(_name(declared.client_name), tuple(declared.redirect_uris))
 
     async def _fetch(self, url: httpx2.URL) -> bytes:

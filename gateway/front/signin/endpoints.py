@@ -63,7 +63,8 @@ class Endpoints:
             "token_endpoint_auth_methods_supported": AUTH_METHODS,
             "revocation_endpoint_auth_methods_supported": AUTH_METHODS,
             "code_challenge_methods_supported": ["S256"],
-            "client_id_metadata_document_supported": True,
+            # A client that has a document never falls back on registering, so offer this only where it can work.
+            "client_id_metadata_document_supported": self._clients.allows_a_site,
             "authorization_response_iss_parameter_supported": True,
         }
         return _answer(OAuthMetadata.model_validate(metadata))
