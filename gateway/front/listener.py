@@ -24,6 +24,7 @@ from gateway.front.http import create_app
 from gateway.front.privacy import make_undumpable
 from gateway.front.services import Services
 from gateway.front.signals import on_signal, reload_rules
+from gateway.front.signin.principal import end_blocked_sign_ins
 from gateway.memory import return_freed_memory
 from gateway.monitoring.logs import configure_logs
 from gateway.monitoring.metrics import PrometheusMetrics
@@ -103,10 +104,15 @@ def _app(services: Services) -> FastAPI:
             drains.append(asyncio.create_task(services.drain()))
             drains[0].add_done_callback(lambda _: stop_listening(signal.SIGTERM, None))
 
+    def reload() -> None:
+        reload_rules(services.rules)
+        end_blocked_sign_ins(services)
+
     on_signal(signal.SIGTERM, drain)
     settings = services.settings
     if settings.policy or settings.workers > 1 or not sys.stderr.isatty():  # else closing the terminal ends it
-        on_signal(signal.SIGHUP, partial(reload_rules, services.rules))
+        on_signal(signal.SIGHUP, reload)
+    end_blocked_sign_ins(services)
     services.workers.start()
     return create_app(services)
 

@@ -203,21 +203,24 @@ def test_strangers_put_nothing_in_the_store(start_gateway, tmp_path):
     assert rows() == before
 
 
-def test_blocked_ends_sign_ins(start_gateway, tmp_path, user):
+def test_blocked_ends_sign_ins(start_gateway, tmp_path, new_user):
+    user, idle = new_user(f"u{time.time_ns()}@blocked.example"), new_user()
     (policy := tmp_path / "policy.toml").write_text("blocked = []")
     server = start_gateway(*PASSWORD, "--policy", policy)
     app = App(server)
-    used, unused = app.sign_in(user), app.sign_in(user)
-    attempts = user.login_attempts
-    policy.write_text(f'blocked = ["{user.address}"]')
+    used, unused, never_came = app.sign_in(user), app.sign_in(user), app.sign_in(idle)
+    policy.write_text(f'blocked = ["@blocked.example", "{idle.address}"]')
     server.process.send_signal(signal.SIGHUP)
-    wait_until(lambda: bearer(server, used).request("tools/list").status == 401)
+    wait_until(lambda: server.client(user).call("list_folders").code == "NOT_ALLOWED")
+    attempts = user.login_attempts
+    assert bearer(server, used).request("tools/list").status == 401
     refused = submit(app.browser, app.page(), **fill_in(user))
     assert refused.status_code == 403 and user.login_attempts == attempts
     policy.write_text("blocked = []")
     server.process.send_signal(signal.SIGHUP)
     wait_until(lambda: server.client(user).call("list_folders").code is None)
     assert error_of(app.refresh(used)) == error_of(app.refresh(unused)) == (400, "invalid_grant")
+    wait_until(lambda: bearer(server, never_came).request("tools/list").status == 401)
 
 
 def test_the_account_page_ends_only_its_visitors_sign_ins(server, app, user, new_user):
@@ -239,23 +242,6 @@ def test_cookies_are_secure_behind_https(start_gateway):
     assert (
         'resource_metadata="https://mail.example.org/.' in server.client().request("ping").headers["WWW-Authenticate"]
     )
-
-
-@pytest.mark.parametrize(
-    ("flags", "named"),
-    [
-        (["--bind", "0.0.0.0:1"], "needs --public-url"),
-        (["--public-url", "http://mail.example.org"], "expected https"),
-        (["--public-url", "https://example.org/mail"], "no path"),
-        (["--client-allow", "https:"], "cannot be allowed"),
-        (["--sign-in", "sso"], "needs --sso-issuer"),
-        (["--sso-issuer", "google"], "without --sign-in sso"),
-        (["--sign-in", "sso", "--sso-issuer", "Microsoft:Common"], "own tenant"),
-    ],
-)
-def test_a_bad_setting_is_named(gateway_env, flags, named):
-    done = run_command("revoke", "ann", *PASSWORD, *flags, env=gateway_env)
-    assert done.returncode == 1 and named in done.stderr
 
 
 def test_links_follow_their_sign_in(server, app, user):

@@ -80,6 +80,14 @@ def test_the_providers_answer_counts_once_and_only_from_its_issuer(sso, employee
     assert app.browser.get(callback).status_code == kept.get(callback).status_code == 400
 
 
+def test_an_id_token_of_another_sign_in_is_refused(sso, employee):
+    app = App(sso)
+    sent_on = submit(app.browser, app.page())
+    sent_on.headers["location"] = str(httpx2.URL(sent_on.headers["location"]).copy_set_param("nonce", "other"))
+    refused = app.browser.get(at_provider(app.browser, sent_on, login=employee.address))
+    assert "location" not in refused.headers and employee.login_attempts == 0 and "ID token" in sso.log
+
+
 def test_a_refusal_at_the_provider_reaches_the_client(sso):
     app = App(sso)
     answer = answer_of(app.browser.get(at_provider(app.browser, submit(app.browser, app.page()), refuse="1")))

@@ -7,7 +7,7 @@ mail server, by accepting the token for that login, proves it.
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import httpx2
@@ -105,7 +105,8 @@ class IdentityProvider:
             if self._habits.login_claims[0] not in claims and "userinfo_endpoint" in metadata:
                 bearer = {"Authorization": f"Bearer {answer['access_token']}"}
                 more = await client.request("GET", metadata["userinfo_endpoint"], withhold_token=True, headers=bearer)
-                if more.is_success and more.json()["sub"] == claims["sub"]:
+                is_json = more.is_success and "json" in more.headers.get("content-type", "")
+                if is_json and more.json()["sub"] == claims["sub"]:
                     claims = more.json() | claims
             if claims.get("email_verified") in (False, "false"):
                 claims.pop("email", None)
@@ -115,7 +116,8 @@ class IdentityProvider:
     async def refresh(self, refresh_token: Secret) -> Token:
         metadata = await self._discover()
         async with self._client() as client:
-            return token_from(await client.refresh_token(metadata["token_endpoint"], refresh_token.value))
+            token = token_from(await client.refresh_token(metadata["token_endpoint"], refresh_token.value))
+        return replace(token, refresh=token.refresh or refresh_token)  # Google sends no new one
 
     async def check_client(self) -> None:
         """Raises if the provider refuses the gateway's id or secret. It is asked to refresh a made-up token."""

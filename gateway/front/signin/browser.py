@@ -29,8 +29,8 @@ class Browser:
         self._request = request
         self._digest = store.digest
         self._secure = base_url.startswith("https:")
-        self._prefix = "__Host-" if self._secure else ""  # a neighbouring subdomain cannot plant such a cookie
-        self._id = request.cookies.get(f"{self._prefix}browser") or new_token()
+        self._name = "__Host-browser" if self._secure else "browser"  # no neighbouring subdomain can plant the first
+        self._id = request.cookies.get(self._name) or new_token()
 
     def secret(self, purpose: str) -> str:
         """A token that only this browser's cookie and the state key together yield."""
@@ -58,8 +58,8 @@ class Browser:
 
     def identify(self, response: Response) -> None:
         """Give the browser its cookie."""
-        if f"{self._prefix}browser" not in self._request.cookies:
-            response.set_cookie(f"{self._prefix}browser", self._id, secure=self._secure, httponly=True)
+        if self._request.cookies.get(self._name) != self._id:
+            response.set_cookie(self._name, self._id, secure=self._secure, httponly=True)
 
 
 def redirect(url: str) -> Response:

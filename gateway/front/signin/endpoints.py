@@ -21,6 +21,7 @@ from gateway.front.signin.clients import AUTH_METHODS, GRANT_TYPES, Clients
 from gateway.front.signin.parameters import Parameters, check_resource, optional, read_form, requested_scopes, required
 from gateway.front.signin.principal import current_sso_token, signed_in
 from gateway.front.signin.scopes import grantable_scopes
+from gateway.monitoring.audit import Record
 from gateway.state.sign_ins import ACCESS_SECONDS, Kind, SignIn, Tokens
 
 log = logging.getLogger(__name__)
@@ -93,6 +94,8 @@ class Endpoints:
         if sign_in := await self._sign_ins.open(token, "refresh") or await self._sign_ins.open(token, "access"):
             _check_client(sign_in, client)
             await self._sign_ins.end(sign_in.id)
+            address = request.client.host if request.client else ""
+            self._services.audit.answered(Record("sign_out", sign_in.user, address, sign_in.client), "ok")
         return Response(headers=NO_STORE)
 
     async def _redeem(self, form: Parameters, client: str) -> tuple[Tokens | None, frozenset[str]]:

@@ -7,8 +7,10 @@ client asked for), and either `password` or `sso` (the provider's tokens).
 import asyncio
 import logging
 import time
+from collections.abc import Coroutine
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
 from gateway.accounts.header_login import PASSWORD, TOKEN, USER, header_login
@@ -22,6 +24,7 @@ from gateway.state.sealed import Content
 from gateway.state.sign_ins import SignIn
 from gateway.state.store import StoreDown
 
+T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 ENDED = "This sign-in has expired or ended. Connect again, and sign in."
@@ -128,21 +131,41 @@ async def signed_in(services: Services, sign_in: SignIn | None, address: str) ->
     )
 
 
+def end_blocked_sign_ins(services: Services) -> None:
+    """Start to end the sign-ins of the logins that `blocked` names, so that lifting a block revives none.
+
+    The store holds no names to match against a domain. Those sign-ins end when their client next comes.
+    """
+
+    async def end_all() -> None:
+        with suppress(StoreDown):
+            for user in services.rules.blocked:
+                if await services.sign_ins.of(user):
+                    await services.sign_ins.revoke(user)
+
+    if services.settings.sign_in:
+        _detach(services, end_all())
+
+
 async def current_sso_token(services: Services, sign_in: SignIn) -> str:
     """The provider's access token, refreshed first if need be. Raises AUTH_FAILED if that ended the sign-in."""
     if not _needs_refresh(services, sign_in):
         return _sso_token(sign_in).access.value
     # A call that gives up must not lose the answer: the provider may take each refresh token only once.
-    task = asyncio.create_task(_refresh_once(services, sign_in))
-    services.detached.add(task)
-    task.add_done_callback(services.detached.discard)
-    outcome = await asyncio.shield(task)
+    outcome = await asyncio.shield(_detach(services, _refresh_once(services, sign_in)))
     if isinstance(outcome, Token):
         return outcome.access.value
     token = _sso_token(sign_in)
     if outcome.code is Code.AUTH_FAILED or time.time() >= token.expires_at or _was_rejected(services, sign_in):
         raise outcome
     return token.access.value  # an outage of the provider need not stop the mail while the old token lasts
+
+
+def _detach(services: Services, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    """Run `work` as a task that shutdown waits for."""
+    services.detached.add(task := asyncio.create_task(work))
+    task.add_done_callback(services.detached.discard)
+    return task
 
 
 def _was_rejected(services: Services, sign_in: SignIn) -> bool:

@@ -66,9 +66,12 @@ def errand_cookie(state: str) -> str:
 async def by_provider(services: Services, browser: Browser, answer: Parameters, client: str) -> tuple[Content, Person]:
     """The login that the provider's answer yields, once the server has accepted it. Raises Refused."""
     assert services.sso
+    if not answer.get("code"):
+        log.warning("The provider gave no code", extra={"fields": {"reason": answer.get("error", "")[:50]}})
+        raise Refused(f"{services.sso.name} did not sign you in. Try again, or ask your admin to run `doctor`.")
     try:
         secrets_of_trip = _nonce_and_verifier(browser, answer["state"])
-        person = await services.sso.redeem(answer.get("code", ""), answer.get("iss"), *secrets_of_trip)
+        person = await services.sso.redeem(answer["code"], answer.get("iss"), *secrets_of_trip)
     except GatewayError as error:
         raise _refused(error, f"{error.message} Start again.") from None
     if any(map(services.rules.blocking, person.logins)):

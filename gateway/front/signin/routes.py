@@ -68,7 +68,8 @@ def _client_route(method: str, path: str, handler: Callable[[Request], Awaitable
             return await handler(request)
         except OAuth2Error as error:
             if error.error == "invalid_client":
-                challenge = {"WWW-Authenticate": 'Basic realm="mail-gateway"'}
+                tried_basic = "authorization" in request.headers  # else a browser would ask the person for a password
+                challenge = {"WWW-Authenticate": 'Basic realm="mail-gateway"'} if tried_basic else {}
                 return JSONResponse(dict(error.get_body()), 401, NO_STORE | challenge)
             return JSONResponse(dict(error.get_body()), 400, NO_STORE)
         except StoreDown:
