@@ -6,7 +6,6 @@ import pty
 import re
 import subprocess
 import threading
-from collections import Counter
 from functools import partial
 
 from tests.interop import claude_code
@@ -34,7 +33,7 @@ def conformance(stage, revision):
     results = [result for file in home.folder.rglob("checks.json") for result in json.loads(file.read_text())]
     assert "authorization-code-grant" in {result["id"] for result in results}, output
     assert all(result["status"] == "SUCCESS" for result in results), results
-    return ", ".join(Counter(result["id"] for result in results))
+    return ", ".join(result["id"] for result in results)
 
 
 def typescript(stage, revision):
@@ -52,7 +51,7 @@ def with_claude_code(stage):
     gateway, home, user = stage.gateway(*PASSWORD, "--client-allow", "none,loopback"), stage.home(), stage.user()
     home.output("claude", "mcp", "add", "--scope", "user", "--transport", "http", "mail", gateway.url)
     _run_and_sign_in(home, user, "claude", "mcp", "login", "--no-browser", "mail")
-    assert user.address in str(claude_code.call(stage, home, "list_folders"))
+    assert user.address in claude_code.call(home, ("list_folders", {}))[0]
     return "registers, signs in and calls a tool"
 
 

@@ -265,6 +265,7 @@ def test_a_form_works_only_in_the_browser_that_asked_for_it(server, app, user):
         forged.cookies, forged.headers = app.browser.cookies, header
         assert submit(forged, page, **fill_in(user)).status_code in (403, 421)
     assert user.login_attempts == 0
+    assert app.browser.get(app.authorize_url(), headers={"Origin": "null"}).status_code == 200
 
 
 class _Documents(http.server.BaseHTTPRequestHandler):

@@ -19,6 +19,7 @@ from gateway.cli.demo.tour import give_tour
 LOOPBACK = "127.0.0.1"
 FLAGS = (
     *("--sign-in", "password", "--file-links", "--log-level", "warning"),
+    *("--client-allow", "none,loopback,cursor:"),  # with no site allowed clients register, so it works offline
     *("--allow-send", "--send-allow", "@example.org", "--allow-organize"),
 )
 

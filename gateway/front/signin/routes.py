@@ -85,7 +85,9 @@ def _page_route(method: str, path: str, handler: Page, services: Services, hosts
     base_url = services.settings.base_url or ""
 
     async def endpoint(request: Request) -> Response:
-        if refusal := await hosts.validate_request(request):
+        # Only a form must come from our own origin: other sites send people to these pages.
+        judged = [header for header in request.headers.raw if method == "POST" or header[0] != b"origin"]
+        if refusal := await hosts.validate_request(Request({**request.scope, "headers": judged})):
             return notice_page(refusal.status_code, "Wrong address", f"Use the gateway's own pages, at {base_url}.")
         browser = Browser(request, services.store, base_url)
         try:
