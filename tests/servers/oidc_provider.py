@@ -39,7 +39,7 @@ class OidcProvider(Program):
     def control(self, user, **changes):
         """Returns the user's `refreshes` and latest `token`, after any of these changes:
 
-        lifetime  seconds, of their next access tokens
+        lifetime  the `expires_in` of their next access tokens, which last an hour all the same
         claims    to add to theirs
         revoke    "token" for the latest access token; "grant" for the refresh token too
         down      while true, the token endpoint answers 503

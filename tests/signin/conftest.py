@@ -1,4 +1,7 @@
-"""Fixtures for SSO: `provider`, a Dovecot that trusts it, a gateway `sso` before both, and an `employee`."""
+"""Fixtures for a password sign-in: the gateway `server`, and a client `app` that has registered there.
+
+For SSO: `provider`, a Dovecot that trusts it, the gateway `sso` before both, and an `employee`.
+"""
 
 import tempfile
 from pathlib import Path
@@ -6,7 +9,18 @@ from pathlib import Path
 import pytest
 
 from tests.servers.oidc_provider import OidcProvider
+from tests.signin.support import PASSWORD, App
 from tests.support.gateway import ALLOW_ALL
+
+
+@pytest.fixture
+def server(gateway):
+    return gateway(*PASSWORD)
+
+
+@pytest.fixture
+def app(server):
+    return App(server)
 
 
 @pytest.fixture(scope="session")

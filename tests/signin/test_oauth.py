@@ -23,6 +23,7 @@ from tests.signin.support import (
 )
 
 pytestmark = pytest.mark.servers("dovecot")
+OWN_CLIENTS = ("--client-allow", "None, https://Agent.Example.org/any/path; myapp://")
 INVALID_GRANT = (400, "invalid_grant")
 KNOWN_CLIENTS = [
     "https://claude.ai/api/mcp/auth_callback",
@@ -51,16 +52,6 @@ NOT_ALLOWED = [
     "//evil.example/",
     "",
 ]
-
-
-@pytest.fixture
-def server(gateway):
-    return gateway(*PASSWORD)
-
-
-@pytest.fixture
-def app(server):
-    return App(server)
 
 
 def test_a_client_finds_everything_from_the_401(server):
@@ -131,8 +122,8 @@ def test_loopback_takes_any_port(app, user):
     assert app.sign_in(user)["token_type"] == "Bearer"
 
 
-def test_client_allow_replaces_the_default(start_gateway):
-    server = start_gateway(*PASSWORD, "--client-allow", "None, https://Agent.Example.org/any/path; myapp://")
+def test_client_allow_replaces_the_default(gateway):
+    server = gateway(*PASSWORD, *OWN_CLIENTS)
     app = App(server, redirect="https://agent.example.org/callback")
     assert app.register(redirect_uris=["myapp://callback"]).status_code == 201
     for uri in KNOWN_CLIENTS:
@@ -310,7 +301,7 @@ def test_a_bad_metadata_document_is_refused(server, documents):
     assert documents.asked == paths
 
 
-@pytest.mark.parametrize("flags", [("--host-allow", "mail.example.org"), ("--client-allow", "none,claude.ai")])
-def test_metadata_is_fetched_only_where_the_guard_and_client_allow_agree(start_gateway, documents, flags):
-    page = App(start_gateway(*PASSWORD, *flags), f"{documents.url}/client.json").page()
+@pytest.mark.parametrize("flags", [("--host-allow", "mail.example.org"), OWN_CLIENTS])
+def test_metadata_is_fetched_only_where_the_guard_and_client_allow_agree(gateway, documents, flags):
+    page = App(gateway(*PASSWORD, *flags), f"{documents.url}/client.json").page()
     assert page.status_code == 400 and documents.asked == []

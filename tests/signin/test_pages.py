@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 
 from tests.servers.ports import LOOPBACK, free_port
-from tests.signin.support import PASSWORD, App, base_of, bearer
+from tests.signin.support import App, base_of, bearer
 from tests.support.browser import DESKTOP
 from tests.support.messages import message
 
@@ -35,11 +35,6 @@ def callback():
         threading.Thread(target=site.serve_forever, args=[0.01], daemon=True).start()
         yield f"http://{LOOPBACK}:{site.server_port}/callback"
         site.shutdown()
-
-
-@pytest.fixture
-def server(gateway):
-    return gateway(*PASSWORD)
 
 
 @pytest.fixture

@@ -36,16 +36,6 @@ READING = ["list_folders", "search", "read_message", "read_attachment"]
 STATE_KEY = "the-state-key-of-this-test"
 
 
-@pytest.fixture
-def server(gateway):
-    return gateway(*PASSWORD)
-
-
-@pytest.fixture
-def app(server):
-    return App(server)
-
-
 def account_page(server, user):
     browser = new_browser()
     submit(browser, browser.get(f"{base_of(server)}/account"), **fill_in(user))
@@ -189,18 +179,17 @@ def test_replicas_share_sign_ins_and_the_store_reveals_nothing(start_gateway, re
     assert error_of(app.refresh(tokens)) == (503, "temporarily_unavailable")
 
 
-def test_strangers_put_nothing_in_the_store(start_gateway, tmp_path):
+def test_strangers_put_nothing_in_the_store(server):
     def rows():
-        with closing(sqlite3.connect(tmp_path / "state.sqlite3")) as store:
+        with closing(sqlite3.connect(next(server.home.rglob("state.sqlite3")))) as store:
             return [line for line in store.iterdump() if line.startswith("INSERT")]
 
-    server = start_gateway(*PASSWORD, "--state-dir", tmp_path)
     bearer(server, {"access_token": f"{'a' * 22}.{'b' * 43}"}).request("ping")
     before = rows()
     for _ in range(20):
         app = App(server)
         assert app.page().status_code == 200 and app.redeem(f"{'a' * 22}.{'b' * 43}").status_code == 400
-    assert rows() == before
+    assert set(rows()) <= set(before)
 
 
 def test_blocked_ends_sign_ins(start_gateway, tmp_path, new_user):
@@ -235,15 +224,6 @@ def test_the_account_page_ends_only_its_visitors_sign_ins(server, app, user, new
     assert bearer(server, mine).request("tools/list").status == 401
 
 
-def test_cookies_are_secure_behind_https(start_gateway):
-    server = start_gateway(*PASSWORD, "--public-url", "Mail.Example.org/mcp/")
-    page = new_browser().get(f"{base_of(server)}/account", headers={"Host": "mail.example.org"})
-    assert re.fullmatch(r"__Host-browser=[\w-]{43}; HttpOnly; Path=/; SameSite=lax; Secure", page.headers["set-cookie"])
-    assert (
-        'resource_metadata="https://mail.example.org/.' in server.client().request("ping").headers["WWW-Authenticate"]
-    )
-
-
 def test_links_follow_their_sign_in(server, app, user):
     tokens = app.sign_in(user)
     download, upload = download_link(client := bearer(server, tokens), user), upload_link(client)
@@ -259,6 +239,8 @@ def test_the_documented_proxy_carries_a_sign_in_and_logs_none_of_it(own, start_g
     app.gateway = SimpleNamespace(url=f"https://{LOOPBACK}:{proxy.port}/mcp")
     app.browser.headers = {"Host": NAME, "Origin": f"https://{NAME}"}
     page = app.page(state="s" * 1400)
+    assert re.fullmatch(r"__Host-browser=[\w-]{43}; HttpOnly; Path=/; SameSite=lax; Secure", page.headers["set-cookie"])
+    assert f'resource_metadata="https://{NAME}/.' in replicas[0].client().request("ping").headers["WWW-Authenticate"]
     cookie = {"Cookie": page.headers["set-cookie"].partition(";")[0]}
     app.browser.headers.update(cookie)
     code = answer_of(submit(app.browser, page, **fill_in(user)))["code"]

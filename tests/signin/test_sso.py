@@ -30,11 +30,11 @@ def sign_in(app, user):
 
 
 def make_due(provider, app, user):
-    """Sign in with a token that has expired by the time this returns. The next ones will last."""
-    provider.control(user, lifetime=4)
+    """Sign in with a token that is due for a refresh by the time this returns. The next ones will last."""
+    provider.control(user, lifetime=1)
     tokens = sign_in(app, user)
     refreshes = provider.control(user, lifetime=3600)["refreshes"]
-    time.sleep(4)
+    time.sleep(1)
     return tokens, refreshes
 
 

@@ -18,15 +18,15 @@ const provider = new Provider(`http://127.0.0.1:${port}`, {
   features: { devInteractions: { enabled: false }, introspection: { enabled: true, allowedPolicy: () => true } },
   pkce: { required: () => true },
   rotateRefreshToken: true, // and a spent one that comes back revokes the grant
-  ttl: { AccessToken: (_, token) => person(token.accountId).lifetime ?? 3600 },
   findAccount: (_, login) => ({
     accountId: login,
     claims: () => ({ sub: login, email: login, name: "Ann Meyer", ...person(login).claims }),
   }),
 });
-provider.on("grant.success", ({ oidc }) => {
+provider.on("grant.success", ({ oidc, body }) => {
   const who = person(oidc.entities.Account.accountId);
   who.refreshes += oidc.params.grant_type === "refresh_token";
+  body.expires_in = who.lifetime ?? body.expires_in;
   who.token = oidc.entities.AccessToken.jti;
 });
 
