@@ -77,13 +77,11 @@ def parse_address(text: str) -> Address:
     if named := _NAMED.fullmatch(bare):
         bare = named["address"].strip()
         name = re.sub(r"\\(.)", r"\1", named["quoted"] or named["plain"] or "").strip()
-    if "@" not in text:
-        raise ValueError('it has no @. If a name holds a comma, write "Lee, Ann" <ann@example.org>')
     local, _, domain = bare.rpartition("@")
     if local[:1] == local[-1:] == '"' and _STRAY_DOT.search(local[1:-1]):
         local = local[1:-1]
     if not _LOCAL.fullmatch(local) or "=?" in local or len(local.encode()) > _MAX_LOCAL_BYTES:
-        raise ValueError("write it as name@example.org or Name <name@example.org>")
+        raise ValueError("write it as name@example.org or Name <name@example.org>, and quote a name that holds a comma")
     if not unicodedata.is_normalized("NFKC", local):
         raise ValueError("it holds a character that only looks like a letter or digit")
     return Address(local, parse_domain(domain), name)
