@@ -13,8 +13,10 @@ from gateway.content.wording import wording
 
 _SEPARATOR = re.compile(r"-{2,}[^-]{3,40}-{2,}|_{10,}")
 _FROM = "From|Von|De|Da|Van|Från|Fra|Od|Lähettäjä|Kimden|От|差出人|发件人|寄件者|보낸 사람"
-_SUBJECT = "Subject|Betreff|Objet|Sujet|Asunto|Assunto|Onderwerp|Oggetto|Ämne|Emne"
+_SUBJECT = (
+    "Subject|Betreff|Objet|Sujet|Asunto|Assunto|Onderwerp|Oggetto|Ämne|Emne"
     "|Temat|Předmět|Aihe|Konu|Тема|件名|主题|主旨|제목"
+)
 _OTHER_FIELDS = (
     "Sent|Date|To|Cc|Gesendet|Datum|An|Envoyé|À|Enviado(?: el)?|Enviada em|Para|Verzonden|Aan|Inviato|A|Skickat|Till"
     "|Sendt|Til|Wysłano|Do|Отправлено|Кому|送信日時|宛先|发送时间|收件人|보낸 날짜|받는 사람|Importance"

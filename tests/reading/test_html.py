@@ -107,6 +107,32 @@ def test_struck_raised_and_lowered_text_is_marked(html, text):
     assert (page.text, page.has_marks) == (text, text != "Kept")
 
 
+@pytest.mark.parametrize(
+    ("html", "text"),
+    [
+        ('<span style="display:block">12</span><span style="display:block"><b>3</b>4</span>', "12\n34"),
+        ('<div style="display:flex"><span>2</span><span><b>1</b>5</span></div>', "2 15"),
+        (
+            "<table><tr><td rowspan=2>Tea<td>1<td>2<tr><td>3<td>4<tr><td>Milk<td>5<td>6",
+            "Tea | 1 | 2\n| 3 | 4\nMilk | 5 | 6",
+        ),
+        ("<ol type=a><li>x<li value=7>y</ol><ol type=I start=14><li>z", "a. x\ng. y\nXIV. z"),
+        (
+            "<input type=checkbox checked>Yes<input type=checkbox>No<input value=12><input type=hidden value=x>",
+            "☑ Yes ☐ No 12",
+        ),
+        ('<blockquote style="margin:0 0 0 40px;border:none;padding:0px">Mine</blockquote>', "Mine"),
+    ],
+)
+def test_text_keeps_the_place_and_the_label_that_a_person_sees(html, text):
+    assert html_to_text(html).text == text
+
+
+def test_a_picture_with_a_dark_colour_behind_it_needs_no_warning():
+    page = html_to_text('<div style="background:#036 url(a.png);color:white;text-shadow:0 1px black">shown</div>')
+    assert (page.text, page.unchecked) == ("shown", False)
+
+
 def test_white_words_over_a_picture_stay():
     html = '<div style="position:relative"><img src="a.png"><p style="position:absolute;color:#fff">shown</p></div>'
     assert html_to_text(html).text == "shown"

@@ -168,6 +168,14 @@ HIDING_PAGES = """
     <svg height=30><text y=20 fill=white opacity=0>WORD</text></svg>
     <datalist><option>WORD</datalist>
     <div popover>WORD</div>
+    <math><mphantom><mi>WORD</mi></mphantom></math>
+    <math><semantics><mi>x</mi><annotation>WORD</annotation></semantics></math>
+    <svg height=30><symbol><text y=20>WORD</text></symbol></svg>
+    <svg height=30><clipPath><text y=20>WORD</text></clipPath></svg>
+    <svg height=30><text y=20 fill=none>WORD</text></svg>
+    <svg height=30><text y=20 fill-opacity=0>WORD</text></svg>
+    <style>@container (min-width:0){.K b{display:none}}.K{container-type:inline-size}</style><p class=K><b>WORD</b></p>
+    <div style="color:ButtonFace">WORD</div>
 """
 SHOWING_PAGES = """
     <style>.K > b{display:none}</style><p class=K><i><b>WORD</b></i></p>
@@ -187,7 +195,34 @@ SHOWING_PAGES = """
     <table bgcolor="00309"><tr><td><font color=white>WORD</font></table>
     <table><tr><td style="width:1px;height:1px;overflow:hidden">WORD</table>
     <span style="width:0;height:0">WORD</span>
+    <div style="fill:white">WORD</div>
+    <div style="max-height:0"><p>WORD</p></div>
+    <div style="max-height:0"><p style="background:navy;height:60px"></div><p style="color:#fff;position:relative">WORD
+    <div style="display:grid"><p style="grid-area:1/1;background:navy"><p style="grid-area:1/1;color:#fff">WORD</div>
     <div style="background:#036;height:30px"></div><div style="margin-top:-28px;color:white">WORD</div>
+"""
+# Whether these show is not worked out. The text stays, with a warning.
+UNCHECKED_PAGES = """
+    <div style="color:white;background:white url(x.png)">WORD</div>
+    <div style="color:white;background:linear-gradient(black,black) no-repeat 0 0/0 0">WORD</div>
+    <img src=x width=1 height=1><div style="color:white;position:absolute">WORD</div>
+    <div style="color:white;text-shadow:9999px 0 0 black">WORD</div>
+    <div style="color:white;-webkit-text-stroke:0 black">WORD</div>
+    <div style="color:hsl(from white h s l)">WORD</div>
+    <div style="--a:sin(0);opacity:var(--a)"><b>WORD</b></div>
+    <div style="font-size:0cqw">WORD</div>
+    <div style="font-size-adjust:0">WORD</div>
+    <div style="transform:skewX(90deg)">WORD</div>
+    <div style="clip-path:xywh(0 0 0 0)">WORD</div>
+    <div style="contain:strict">WORD</div>
+    <div style="padding-left:9999px">WORD</div>
+    <div style="display:grid;grid-template-rows:0;overflow:hidden"><p>WORD</p></div>
+    <div style="background:white"><div style="position:relative;z-index:-1">WORD</div></div>
+    <svg height=30><text y=20 x=-9999>WORD</text></svg>
+    <style>@keyframes K{from,to{opacity:0}}.K{animation:K 1s infinite}</style><p class=K>WORD</p>
+    <style>@property --K{syntax:'<color>';inherits:false;initial-value:white}</style><p style="color:var(--K)">WORD</p>
+    <style>@import url("data:text/css,.K{display:none}");</style><p class=K>WORD</p>
+    <link rel=stylesheet href="data:text/css,.K{display:none}"><p class=K>WORD</p>
 """
 DEPENDING_ON_THE_DOCTYPE = """
     <font color=white><table><tr><td>WORD</table></font>
@@ -229,6 +264,11 @@ def verdicts(browser, doctype, cases):
 def test_known_ways_to_hide_and_to_show(browser, doctype, cases, shown):
     found = verdicts(browser, doctype, cases)
     assert {case: verdict for case, verdict in found.items() if verdict != (shown, shown)} == {}
+
+
+def test_text_that_is_hidden_in_a_way_that_is_not_worked_out_is_warned_of(browser):
+    found = verdicts(browser, "<!DOCTYPE html>", lines(UNCHECKED_PAGES))
+    assert [case for case, (drawn, _) in found.items() if drawn or not html_to_text(case).unchecked] == []
 
 
 @DOCTYPES

@@ -8,6 +8,7 @@ Rules:
 
 import re
 from dataclasses import dataclass
+from string import ascii_lowercase
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
@@ -27,7 +28,13 @@ _BLOCKS = frozenset(
     | {"section", "article", "header", "footer", "main", "nav", "aside", "details", "summary", "figcaption"}
     | _LISTS
 )
-_LAID_OUT = _PARAGRAPHS | _BLOCKS | {"br", "a", "img", "svg"}
+_LAID_OUT = _PARAGRAPHS | _BLOCKS | {"br", "a", "img", "svg", "input"}
+_BLOCK_DISPLAYS = frozenset({"block", "flex", "grid", "list-item", "flow-root", "table", "table-row"})
+_BOX_DISPLAYS = frozenset({"inline-block", "inline-flex", "inline-table", "table-cell"})
+_ROW_DISPLAYS = frozenset({"flex", "inline-flex", "grid", "inline-grid"})
+_NO_BORDER = re.compile(r"border:\s*+none\s*+;\s*+padding:\s*+0", re.IGNORECASE)  # Gmail's indent button
+_TICKS = {"checkbox": "☐☑", "radio": "○◉"}
+_ROMAN = (("xl", 40), ("x", 10), ("ix", 9), ("v", 5), ("iv", 4), ("i", 1))
 _DOCTYPE = re.compile(r"(?:\s|<!--.*?-->|<\?[^>]*+>)*+(<!doctype[^>]{0,300}>)", re.IGNORECASE | re.DOTALL)
 _LINK = re.compile(r"(?:https?://|ftp://|mailto:|tel:)\S", re.IGNORECASE)
 _SCHEME = re.compile(r"^(?:https?://|mailto:|tel:)", re.IGNORECASE)
@@ -47,7 +54,7 @@ class Rendering:
     """How many characters a person would not have seen."""
     cut: bool = False
     unchecked: bool = False
-    """The page has too many style rules to apply, so the text may hold some that is hidden."""
+    """The page has styles that were not worked out, so the text may hold some that is hidden."""
     has_marks: bool = False
     """Some text is marked as struck out, raised or lowered."""
 
@@ -63,8 +70,8 @@ def html_to_text(html: str, *, links: bool = True) -> Rendering:
     walker = _Walker(rules, links, quirks)
     if tree.root:
         walker.walk(tree.root.parent or tree.root)
-    text = walker.lines.text()
-    return Rendering(text, walker.hidden, end is not None, not rules.complete, walker.lines.has_marks)
+    text, unchecked = walker.lines.text(), walker.is_unsure or not rules.complete
+    return Rendering(text, walker.hidden, end is not None, unchecked, walker.lines.has_marks)
 
 
 def _is_in_quirks_mode(html: str) -> bool:
@@ -86,10 +93,32 @@ def too_deep_at(html: str) -> int | None:
     return None
 
 
+@dataclass
+class _List:
+    kind: str
+    """The `type` of a numbered list, and empty for bullets."""
+    number: int = 1
+
+    def next_bullet(self) -> str:
+        number, self.number = self.number, self.number + 1
+        if not self.kind:
+            return "- "
+        label = str(number)
+        if self.kind in ("a", "A") and 0 < number <= 26:
+            label = ascii_lowercase[number - 1]
+        elif self.kind in ("i", "I") and 0 < number < 50:
+            label = ""
+            for letters, value in _ROMAN:
+                times, number = divmod(number, value)
+                label += letters * times
+        return f"{label.upper() if self.kind.isupper() else label}. "
+
+
 class _Walker:
     def __init__(self, rules: Cascade, links: bool, quirks: bool) -> None:
         self.lines = Lines()
         self.hidden = 0
+        self.is_unsure = False
         self._rules = rules
         self._links = links
         self._quirks = quirks
@@ -97,7 +126,7 @@ class _Walker:
         self._looks: dict[tuple[object, ...], Look] = {}
         self._backdrop: Grounds = ()  # what was painted last, and so may lie under text that is placed over it
         self._tables: list[Table] = []
-        self._list_numbers: list[int | None] = []
+        self._lists: list[_List] = []
         self._link_words: list[str] = []
 
     def walk(self, document: LexborNode) -> None:
@@ -108,17 +137,21 @@ class _Walker:
                 node, tag, outer = stack.pop()
                 if tag in _LAID_OUT and not look.removed:
                     self._leave(node, tag)
+                self._set_apart(tag, look, outer)
                 look = outer
             elif (tag := node.tag or "") == "-text":
                 self._text(node.text_content or "", look)
             elif tag == "-comment":
                 self._comment(node.comment_content or "")
             elif tag not in _NOT_TEXT and node.is_element_node:
-                stack.append((node, tag, look))
+                stack.append((node, tag, outer := look))
                 if not look.removed:
                     attributes, from_sheets = node.attributes, rules.get(node.mem_id) if rules else None
                     if from_sheets or tag in STYLED_TAGS or not STYLING_ATTRIBUTES.isdisjoint(attributes):
                         look = self._look(tag, attributes, from_sheets, look)
+                    elif look.display:
+                        look = self._look(tag, attributes, None, look)  # `display` is not inherited
+                    self._set_apart(tag, look, outer)
                     if tag in _LAID_OUT and not look.removed:
                         self._enter(tag, attributes, look)
                 node = node.first_child
@@ -141,6 +174,15 @@ class _Walker:
             self._backdrop = look.grounds
         return look
 
+    def _set_apart(self, tag: str, look: Look, outer: Look) -> None:
+        """At either edge of an inline tag that a style makes a box of its own: its text must not join the next."""
+        if not (look.display or outer.display) or tag in _BLOCKS or tag in _PARAGRAPHS or look.removed:
+            return
+        if look.display in _BLOCK_DISPLAYS and tag != "img":
+            self.lines.end_line()
+        elif (look.display in _BOX_DISPLAYS or outer.display in _ROW_DISPLAYS) and self.lines.has_started:
+            self.lines.write(" ")
+
     def _text(self, text: str, look: Look) -> None:
         if text.isspace():
             if look.removed or not (look.preformatted or self.lines.has_started):
@@ -153,6 +195,8 @@ class _Walker:
             if not look.removed and look.font_px >= 1:  # it still takes up room between its neighbours
                 self.lines.write(" ")
             return
+        if not look.is_sure and any(map(str.isalnum, text)):
+            self.is_unsure = True
         if look.preformatted:
             self.lines.write_verbatim(text, look.marks)
         else:
@@ -178,13 +222,18 @@ class _Walker:
             self._backdrop = (None,)
             if attributes.get("alt"):
                 self._picture(attributes, look)
+        elif tag == "input":
+            self._input(attributes, look)
         elif tag == "blockquote":
-            self.lines.quote_depth += 1
+            self.lines.quote_depth += _is_quote(attributes)
         elif tag in _LISTS:
-            self._list_numbers.append(_number(attributes.get("start"), 1) if tag == "ol" else None)
+            kind = (attributes.get("type") or "1") if tag == "ol" else ""
+            self._lists.append(_List(kind, _number(attributes.get("start"), 1)))
             self.lines.list_depth += 1
         elif tag == "li":
-            self._list_item()
+            own = self._lists[-1] if self._lists else _List("")
+            own.number = _number(attributes.get("value"), own.number)
+            self.lines.bullet = own.next_bullet()
         elif tag == "table":
             if self._tables:
                 self._tables[-1].row_has_table = True
@@ -199,9 +248,9 @@ class _Walker:
         if tag == "a":
             self._link_target(node.attrs.get("href") or "")
         elif tag == "blockquote":
-            self.lines.quote_depth -= 1
+            self.lines.quote_depth -= _is_quote(node.attributes)
         elif tag in _LISTS:
-            self._list_numbers.pop()
+            self._lists.pop()
             self.lines.list_depth -= 1
         elif tag == "li":
             self.lines.bullet = ""
@@ -209,9 +258,9 @@ class _Walker:
             self._tables.pop()
         elif tag == "tr" and self._tables:
             self.lines.end_row(self._tables[-1])
-        elif tag in ("td", "th") and self._tables and "colspan" in node.attrs:
-            for _ in range(1, min(_number(node.attrs.get("colspan"), 1), _MAX_COLSPAN)):
-                self.lines.start_cell(self._tables[-1])
+        elif tag in ("td", "th") and self._tables:
+            columns, rows = (_number(node.attrs.get(name), 1) for name in ("colspan", "rowspan"))
+            self.lines.end_cell(self._tables[-1], min(columns, _MAX_COLSPAN), rows)
 
     def _break_at(self, tag: str) -> None:
         if tag in _PARAGRAPHS:
@@ -219,11 +268,13 @@ class _Walker:
         elif tag in _BLOCKS:
             self.lines.end_line()
 
-    def _list_item(self) -> None:
-        number = self._list_numbers[-1] if self._list_numbers else None
-        self.lines.bullet = "- " if number is None else f"{number}. "
-        if number is not None:
-            self._list_numbers[-1] = number + 1
+    def _input(self, attributes: Attributes, look: Look) -> None:
+        """A form's field, as it was filled in."""
+        kind = (attributes.get("type") or "").lower()
+        if kind in _TICKS and look.shows_pictures:
+            self.lines.write(f" {_TICKS[kind]['checked' in attributes]} ")
+        elif kind not in ("hidden", "password", "image", "file", "range", "color", *_TICKS) and attributes.get("value"):
+            self._text(f" {attributes['value']} ", look)
 
     def _picture(self, attributes: Attributes, look: Look) -> None:
         description = " ".join((attributes.get("alt") or "")[:_MAX_ALT].split())
@@ -239,6 +290,10 @@ class _Walker:
         self._link_words = []
         if self._links and words and _LINK.match(url) and _bare(url) != _bare(words):
             self.lines.write(f" <{url}>")
+
+
+def _is_quote(blockquote: Attributes) -> bool:
+    return not _NO_BORDER.search(blockquote.get("style") or "")
 
 
 def _bare(url: str) -> str:

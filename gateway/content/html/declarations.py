@@ -65,7 +65,8 @@ _VALID: dict[str, Callable[[str], object]] = {
     "position": _one_of("static relative absolute fixed sticky"),
     "float": _one_of("left right none"),
     "font-size": _is_font_size,
-    "opacity": lambda value: length(value) is not None,
+    "fill": lambda value: value == "none" or color(value),
+    **dict.fromkeys(("opacity", "fill-opacity"), lambda value: length(value) is not None),
     **dict.fromkeys(("overflow-x", "overflow-y"), _one_of("visible hidden clip scroll auto")),
     **dict.fromkeys(("color", "background-color", "-webkit-text-fill-color"), color),
     **dict.fromkeys(("width", "height", "max-width", "max-height", "min-width", "min-height"), _is_extent),
@@ -74,10 +75,10 @@ _VALID: dict[str, Callable[[str], object]] = {
     **dict.fromkeys(("background-image", "mask-image", "transform", "filter", "clip", "clip-path"), _is_call),
     **dict.fromkeys(("padding", "padding-top", "padding-bottom", "scale", "translate", "rotate"), bool),
     **dict.fromkeys(("white-space", "vertical-align", "text-decoration-line", "background-clip", "contain"), bool),
-    **dict.fromkeys(("text-shadow", "box-shadow", "-webkit-text-stroke"), bool),
+    **dict.fromkeys(("text-shadow", "box-shadow", "-webkit-text-stroke", "grid-area"), bool),
 }
 _ALIASES = {f"-webkit-{name}": name for name in ("transform", "filter", "opacity", "clip-path", "background-clip")}
-_ALIASES |= {"text-decoration": "text-decoration-line", "fill": "-webkit-text-fill-color"}
+_ALIASES |= {"text-decoration": "text-decoration-line"}
 _ALIASES |= dict.fromkeys(("mask", "-webkit-mask", "-webkit-mask-image"), "mask-image")
 _ALIASES |= {"margin-inline-start": "margin-left", "margin-block-start": "margin-top"}
 _ALIASES |= {"inset-inline-start": "left", "inset-block-start": "top"}
@@ -91,7 +92,20 @@ _SHORTHANDS = {
     "inset": _SIDES,
     "all": tuple(_VALID),
 }
-_WANTED = frozenset(_VALID) | frozenset(_ALIASES) | frozenset(_SHORTHANDS)
+UNCHECKED = "unchecked"
+"""Stands among the longhands for a declaration that may hide text, and whose effect is not worked out here."""
+_UNCHECKED_VALUES = re.compile(
+    r"(?<![\w-])(?:round|mod|rem|a?sin|a?cos|a?tan2?|pow|sqrt|exp|log|hypot|sign|env|attr|if|path|shape|xywh"
+    r"|skew[xy]?|matrix3d|rotate3d)\(|(?<!rgb)(?<!rgba)\(\s*+from\b|\dcq[a-z]"
+)
+_UNCHECKED_PROPERTIES = {
+    **dict.fromkeys(("animation", "animation-name", "font-size-adjust", "offset-path"), r"(?!none)"),
+    **dict.fromkeys(("grid-template-rows", "grid-template-columns", "grid-auto-rows"), r"0[a-z]*$"),
+    **dict.fromkeys(("padding-left", "margin-right"), r"-?\d{4}"),
+    "z-index": "-",
+    "contain": ".*(?:strict|size)",
+}
+_WANTED = frozenset(_VALID) | frozenset(_UNCHECKED_PROPERTIES) | frozenset(_ALIASES) | frozenset(_SHORTHANDS)
 # A style in which every semicolon ends a declaration, and every name is as it is written.
 _PLAIN_STYLE = re.compile(r"""(?:[^\\"'(){}\[\]/@]++|/(?!\*)|'[^\\';\n]*+'|"[^\\";\n]*+"|\([^\\"'(){}\[\];*]*+\))*+""")
 
@@ -131,6 +145,12 @@ def override(earlier: Declarations, later: Declarations) -> Declarations:
 def expand(name: str, value: str) -> dict[str, str]:
     """The longhands that a declaration sets, in lower case. Empty if the value is invalid."""
     name, value = _ALIASES.get(name, name), value.lower()
+    if name in _UNCHECKED_PROPERTIES and re.match(_UNCHECKED_PROPERTIES[name], value) and value not in WIDE_KEYWORDS:
+        return {UNCHECKED: name}
+    if name not in _VALID and name not in _SHORTHANDS:
+        return {}
+    if "url(" not in value and _UNCHECKED_VALUES.search(value):
+        return {UNCHECKED: name}
     if value in WIDE_KEYWORDS:
         return dict.fromkeys(_SHORTHANDS.get(name, (name,)), value)
     if name in _SHORTHANDS:

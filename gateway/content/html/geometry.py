@@ -15,6 +15,7 @@ from gateway.content.html.values import SCREEN_HEIGHT, SCREEN_WIDTH, components,
 CLIPPING = frozenset({"height", "max-height", "overflow-x", "overflow-y", "contain", "clip", "clip-path"})
 MOVING = frozenset(
     {"position", "margin-left", "margin-top", "text-indent", "transform", "translate", "scale", "rotate", "zoom"}
+    | {"max-height", "grid-area"}
 )
 
 _SLIVER = 3  # pixels: no letter can be read through less
@@ -64,8 +65,12 @@ def place_of(style: Style, em: float, outer: Place) -> Place:
         pixels("text-indent") if "text-indent" in style else indent,
         scale * own_scale,
         positioned or position != "static",
-        overlaid or position in ("absolute", "fixed") or down < -_LINE,
+        overlaid or position != "static" or down < -_LINE or "grid-area" in style or _is_capped_at_zero(style, em),
     )
+
+
+def _is_capped_at_zero(style: Style, em: float) -> bool:
+    return length(style.get("max-height", "none"), em) == 0
 
 
 def is_clipped_away(tag: str, style: Style, em: float) -> bool:
@@ -89,13 +94,12 @@ def has_area(style: Style, em: float) -> bool:
 def _is_flat(tag: str, style: Style, em: float, clips: bool) -> bool:
     width, height = _extent(style, "width", em), _extent(style, "height", em)
     narrow, low = width is not None and width <= _SLIVER, height is not None and height <= _SLIVER
-    capped = low and length(style.get("max-height", "none"), em) == 0
     if style.get("display", "table" if tag in ("table", "tr", "td", "th") else "").startswith("table"):
-        return capped and clips  # a cell grows to hold its text
+        return clips and low and _is_capped_at_zero(style, em)  # a cell grows to hold its text
     if clips:
         return narrow or low
-    # The text would spill over what follows. Mail programs that drop `overflow` make senders write only this.
-    return (capped or (narrow and low)) and style.get("display", "inline" if tag in INLINE_TAGS else "") != "inline"
+    # Without a height alone, the text spills over what follows: that is how mail lays one thing on another.
+    return narrow and low and style.get("display", "inline" if tag in INLINE_TAGS else "") != "inline"
 
 
 def _extent(style: Style, side: str, em: float) -> float | None:

@@ -12,6 +12,7 @@ _SPACE = re.compile(r"\s[\s\u00ad\u034f\u200b-\u200d\u2060\ufeff]*")
 _FILLER = " \u00ad\u034f\u200b\u200c\u200d\u2060\ufeff"
 _HAS_FILLER = re.compile(f"[{_FILLER[1:]}]")
 _MAX_INDENT = 8
+_MAX_SPANNED_COLUMNS = 20
 _LONGEST_DATA_CELL = 300
 
 
@@ -31,6 +32,9 @@ class Table:
     row_has_table: bool = False
     cell_starts: list[int] = field(default_factory=list)
     """Where in the lines each cell of the current row begins."""
+    row: int = 0
+    spanned_until: dict[int, int] = field(default_factory=dict)
+    """By column, the first row that a cell from above no longer covers."""
 
 
 class Lines:
@@ -103,13 +107,24 @@ class Lines:
 
     def start_cell(self, table: Table) -> None:
         self.end_line()
+        while table.spanned_until.get(len(table.cell_starts), 0) > table.row:
+            table.cell_starts.append(len(self._lines))
         table.cell_starts.append(len(self._lines))
+
+    def end_cell(self, table: Table, columns: int, rows: int) -> None:
+        """Keep the further places that a cell spans empty, so that the cells after it stay in their columns."""
+        self.end_line()
+        first = len(table.cell_starts) - 1
+        table.cell_starts += [len(self._lines)] * (columns - 1)
+        if rows > 1 and first < _MAX_SPANNED_COLUMNS:
+            table.spanned_until |= dict.fromkeys(range(first, first + columns), table.row + rows)
 
     def end_row(self, table: Table) -> None:
         """Put a row of data on one line. A row that only arranges blocks of text keeps them as they are."""
         self.end_line()
         starts, has_table = table.cell_starts, table.row_has_table
         table.cell_starts, table.row_has_table = [], False
+        table.row += 1
         if has_table or len(starts) < 2:
             return
         row = [line for line in self._lines[starts[0] :] if line[1]]

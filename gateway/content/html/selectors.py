@@ -26,7 +26,7 @@ _LEAST_STEPS, _STEPS_PER_CHARACTER, _MOST_STEPS = 50_000, 15, 2_000_000
 _ID, _CLASS, _TAG = 1 << 40, 1 << 20, 1  # specificities
 _NEVER = frozenset(
     {"hover", "active", "focus", "focus-within", "focus-visible", "visited", "target", "host", "invalid", "autofill"}
-    | {"before", "after", "first-letter", "selection", "placeholder", "marker", "backdrop"}
+    | {"before", "after", "first-letter", "selection", "placeholder", "marker", "backdrop", "file-selector-button"}
 )
 _ALWAYS = frozenset({"first-line", "defined"})  # a first line may be all of the text
 _POSITIONS = re.compile(r"(first|last|only|nth|nth-last)-(child|of-type)")

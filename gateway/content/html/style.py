@@ -3,7 +3,7 @@
 from collections import ChainMap
 from collections.abc import Mapping
 
-from gateway.content.html.declarations import WIDE_KEYWORDS, Declarations, expand
+from gateway.content.html.declarations import UNCHECKED, WIDE_KEYWORDS, Declarations, expand
 from gateway.content.html.values import legacy_color, substitute
 
 Style = dict[str, str]
@@ -15,16 +15,17 @@ INLINE_TAGS = frozenset(
 )
 _CELLS = frozenset({"table", "tbody", "thead", "tfoot", "tr", "td", "th"})
 _DRAWINGS = frozenset({"svg", "g", "text", "tspan"})
-_DRAWING_ATTRIBUTES = ("display", "visibility", "opacity", "font-size", "fill")
+_DRAWING_ATTRIBUTES = ("display", "visibility", "opacity", "font-size", "fill", "fill-opacity")
 _CONTROL = {"color": "black", "background-color": "#efefef", "font-size": "13px"}
+_NEVER_DRAWN = (
+    "datalist rp video audio meter progress defs metadata symbol clipPath mask pattern marker"
+    " mphantom annotation annotation-xml"
+)
 _BY_TAG: dict[str, Style] = {
-    **{
-        tag: {"display": "none"}
-        for tag in ("datalist", "rp", "defs", "metadata", "video", "audio", "meter", "progress")
-    },
+    **{tag: {"display": "none"} for tag in _NEVER_DRAWN.split()},
     **{tag: {"text-decoration-line": "line-through"} for tag in ("s", "strike", "del")},
     **{tag: {"white-space": "pre"} for tag in ("pre", "xmp", "plaintext", "listing")},
-    **dict.fromkeys(("button", "select", "textarea"), _CONTROL),
+    **dict.fromkeys(("button", "select", "textarea", "input"), _CONTROL),
     "sup": {"vertical-align": "super", "font-size": "smaller"},
     "sub": {"vertical-align": "sub", "font-size": "smaller"},
     "small": {"font-size": "smaller"},
@@ -33,7 +34,7 @@ _BY_TAG: dict[str, Style] = {
 _FONT_SIZES = ("x-small", "small", "medium", "large", "x-large", "xx-large", "xxx-large")
 _MAX_SCOPES = 50
 
-STYLED_TAGS = frozenset(_BY_TAG) | {"dialog", "table", "a", "svg"}
+STYLED_TAGS = frozenset(_BY_TAG) | {"dialog", "table", "a", "svg", "text"}
 """Tags that have a style without any of these attributes."""
 STYLING_ATTRIBUTES = frozenset(
     {"style", "hidden", "popover", "open", "bgcolor", "background", "text", "link", "color", "size"}
@@ -45,7 +46,10 @@ def style_of(tag: str, attributes: Mapping[str, str | None], declarations: Decla
     style = _implied_style(tag, attributes)
     for name, (value, _, awaits_variables) in declarations.items():
         if awaits_variables:
-            value = expand(awaits_variables, substitute(value, variables.get) or "unset").get(name, "unset")
+            longhands = expand(awaits_variables, substitute(value, variables.get) or "unset")
+            if UNCHECKED in longhands:
+                style[UNCHECKED] = name
+            value = longhands.get(name, "unset")
         if value not in WIDE_KEYWORDS or (value == "initial" and name in ("color", "font-size", "visibility")):
             style[name] = value
         elif not value.startswith("revert"):
@@ -89,4 +93,5 @@ def _implied_style(tag: str, attributes: Mapping[str, str | None]) -> Style:
     if tag in _DRAWINGS:
         for name in _DRAWING_ATTRIBUTES:
             style |= expand(name, (attributes.get(name) or "?").strip())
+        style |= {UNCHECKED: tag} if tag == "text" else {}  # a drawing places its text by itself
     return style

@@ -27,6 +27,7 @@ from gateway.content.html.values import (
 _STEPS_PER_CHARACTER = 3  # to tokenise
 _MOST_CHARACTERS_APPLIED = 1_000_000
 _SIZES = {"width": SCREEN_WIDTH, "height": SCREEN_HEIGHT, "color": 8, "pixel-ratio": 1, "monochrome": 0}
+_SIZES |= {"inline-size": SCREEN_WIDTH}
 _STATES = {"orientation": "landscape", "prefers-color-scheme": "light", "hover": "hover", "pointer": "fine"}
 _STATES |= {"prefers-reduced-motion": "no-preference", "forced-colors": "none", "scripting": "none"}
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "=": operator.eq}
@@ -37,7 +38,7 @@ class Cascade:
     declarations: dict[int, Declarations] = field(default_factory=dict)
     """By the element's `mem_id`. Elements that the same rules match share one object."""
     complete: bool = True
-    """False if there were too many rules to apply them all."""
+    """False if there were too many rules to apply them all, or some of a kind that is not worked out."""
     _characters_left: int = _MOST_CHARACTERS_APPLIED
 
     def count_use(self, declarations: Declarations) -> None:
@@ -65,6 +66,8 @@ def cascade(tree: LexborHTMLParser, size: int, *, quirks: bool) -> Cascade:
                 reader.read_sheet(sheet.text(), media)
     except (TooComplex, RecursionError):
         found.complete = False
+    if reader.skipped_rules or tree.css_first('link[rel~=stylesheet i][href*="data:" i]') is not None:
+        found.complete = False
     for rule in sorted(reader.rules, key=lambda rule: rule[:2]):
         merged: dict[int, tuple[Declarations, Declarations]] = {}  # holds on to the first, whose id is the key
         for key in rule.elements:
@@ -80,6 +83,7 @@ def cascade(tree: LexborHTMLParser, size: int, *, quirks: bool) -> Cascade:
 class _Reader:
     def __init__(self, matcher: Matcher) -> None:
         self.rules: list[_Rule] = []
+        self.skipped_rules = False
         self._matcher = matcher
 
     def read_sheet(self, css: str, media: str) -> None:
@@ -101,15 +105,23 @@ class _Reader:
                     continue
                 if any(match.elements for match in own):
                     self._read(tinycss2.parse_blocks_contents(node.content), own, outside_layers)
+            elif node.type == "at-rule" and _is_unchecked(node):
+                self.skipped_rules = True
             elif node.type == "at-rule" and node.content and _applies(node.lower_at_keyword, node.prelude):
                 inner = tinycss2.parse_blocks_contents(node.content)
                 self._read(inner, matches, outside_layers and node.lower_at_keyword != "layer")
 
 
+def _is_unchecked(rule: Token) -> bool:
+    """Whether an at-rule brings styles or defaults that are not read here, and that need no fetching."""
+    keyword = rule.lower_at_keyword
+    return keyword == "property" or (keyword == "import" and "data:" in tinycss2.serialize(rule.prelude).lower())
+
+
 def _applies(keyword: str, prelude: list[Token]) -> bool:
     if keyword == "supports":
         return _holds(prelude, supports=True)
-    return _media_applies(prelude) if keyword == "media" else keyword in ("layer", "scope")
+    return _media_applies(prelude) if keyword in ("media", "container") else keyword in ("layer", "scope")
 
 
 def _media_applies(tokens: list[Token]) -> bool:

@@ -37,6 +37,7 @@ _MATH: dict[str, Callable[..., float]] = {
 }
 _OPERATORS = {"*": operator.mul, "/": operator.truediv}
 _SYSTEM_COLORS = dict.fromkeys(("canvas", "window", "field", "buttonhighlight", "highlighttext", "menu"), "white")
+_SYSTEM_COLORS |= dict.fromkeys(("buttonface", "threedface"), "#efefef")
 _SYSTEM_COLORS |= dict.fromkeys(("canvastext", "windowtext", "fieldtext", "buttontext", "menutext"), "black")
 _XYZ_TO_RGB = ((3.1339, -1.6169, -0.4906), (-0.9788, 1.9161, 0.0335), (0.0719, -0.2290, 1.4052))
 _ENDLESS_NUMBER = re.compile(r"(?<!\d)\d{300,}")

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, fields
 from operator import attrgetter
 
 from gateway.content.html import geometry
-from gateway.content.html.declarations import FONT_SIZES, Declarations
+from gateway.content.html.declarations import FONT_SIZES, UNCHECKED, Declarations
 from gateway.content.html.lines import PLAIN, Marks
 from gateway.content.html.style import INLINE_TAGS, Style, Variables, style_of, variables_of
 from gateway.content.html.values import (
@@ -60,6 +60,14 @@ class Look:
     link_color: Color = _LINK_BLUE
     legible: bool = True
     """On `grounds`."""
+    plain_ground: Color = WHITE
+    """What lies behind the text if only background colours count."""
+    has_unchecked_style: bool = False
+    is_sure: bool = True
+    """The text is legible by its own colour on `plain_ground`, and no style that is not worked out could hide it."""
+    in_drawing: bool = False
+    display: str = ""
+    """The element's own, where a style sets it."""
 
     @property
     def shows_pictures(self) -> bool:
@@ -72,12 +80,14 @@ class Look:
             return False
         if self.font_px * self.place.scale < _SMALLEST_LEGIBLE_PX or self.letter_spacing < -0.4 * self.font_px:
             return False
-        fill = self.color if self.fill == "currentcolor" else color(self.fill, self.color) or self.color
-        for ink in map(self.filtered, (fill, *self.outlines)):
-            for ground in grounds:
-                if self.opacity * ink.alpha * (ink.distance(ground) if ground else 1) >= _FAINTEST_LEGIBLE:
-                    return True
-        return False
+        return any(self.stands_out(ink, ground) for ink in (self.ink, *self.outlines) for ground in grounds)
+
+    @property
+    def ink(self) -> Color:
+        return self.color if self.fill == "currentcolor" else color(self.fill, self.color) or self.color
+
+    def stands_out(self, ink: Color, ground: Color | None) -> bool:
+        return self.opacity * ink.alpha * (self.filtered(ink).distance(ground) if ground else 1) >= _FAINTEST_LEGIBLE
 
     def filtered(self, painted: Color) -> Color:
         for factor, addend in self.filters:
@@ -100,7 +110,9 @@ def look_of(
     if style.get("content-visibility") == "hidden":
         return _REMOVED
     look = Look(*_FIELDS(parent))
-    look.variables = variables
+    look.variables, look.display = variables, style.get("display", "")
+    look.has_unchecked_style |= UNCHECKED in style
+    look.in_drawing |= tag == "svg"
     if tag == "a" and "href" in attributes and "color" not in declarations:
         look.color = parent.link_color
     elif tag == "table" and quirks:  # without a modern doctype, a table inherits none of these
@@ -119,6 +131,7 @@ def look_of(
     elif tag == "svg":
         look.place = look.place._replace(overlaid=True)
     look.legible = look.is_legible_on(look.grounds)
+    look.is_sure = not look.has_unchecked_style and look.stands_out(look.ink, look.plain_ground)
     return look
 
 
@@ -180,12 +193,17 @@ def _set_colors(look: Look, style: Style) -> None:
     if "color" in style:
         look.color = color(style["color"], look.color) or BLACK
     look.fill = style.get("-webkit-text-fill-color", look.fill)
+    if look.in_drawing:  # elsewhere `fill` does nothing, and is only handed down to icons
+        look.fill = style.get("fill", look.fill).replace("none", "transparent")
+        look.opacity *= _share(length(style.get("fill-opacity", "1"), 16, 1))
     if "text-shadow" in style or "-webkit-text-stroke" in style:
         tokens = components(f"{style.get('text-shadow', '')} {style.get('-webkit-text-stroke', '')}")
         look.outlines = tuple(colors_in(tokens[: 5 * _MAX_COLORS], look.color))
     layers: list[Grounds] = []
     if "background-color" in style and (shade := color(style["background-color"], look.color)):
         layers.append((shade,))
+        if style.get("background-clip") != "text" and geometry.has_area(style, look.font_px):
+            look.plain_ground = look.filtered(shade).over(look.plain_ground)
     if "background-image" in style:
         layers.append(_painted(style["background-image"], look.color))
     if "inset" in style.get("box-shadow", ""):
