@@ -27,7 +27,6 @@ from gateway.tools.tool import READS, WRITES, Call, Listing, Offer, Tool
 _LONGEST_COMPUTED = 7000
 _MAX_SHEETS, _LONGEST_NAME = 50, 60
 _MAX_MATCHES = 25
-_NO_TEXT = "The file holds no text."
 _NOT_A_PHRASE = "The phrase is not in it. These are the places that hold all of its words."
 _SPAN = re.compile(r"\s*(\d{1,9})\s*(?:([-:\u2013]|\.\.)\s*(\d{1,9})?\s*)?")
 
@@ -146,12 +145,14 @@ async def _text(
     extent, notes = excerpt.extent or Extent(), excerpt.notes
     if len(extent.sheets) > _MAX_SHEETS:
         notes.append(f"Only the first {_MAX_SHEETS} of {len(extent.sheets)} sheets are listed.")
+    if not (notes or excerpt.has_text or excerpt.pictures):
+        notes.append(f"{'That part of the' if arguments.wanted.is_part else 'The'} file holds no text.")
     computed = _with_size(attachment, member, excerpt.size) | {
         "page_count": extent.page_count,
         "sheets": [{"name": name[:_LONGEST_NAME], "rows": rows} for name, rows in extent.sheets[:_MAX_SHEETS]],
         "has_text": excerpt.has_text,
         "next_offset": excerpt.next_offset,
-        "note": " ".join(notes) or ("" if excerpt.has_text or excerpt.pictures else _NO_TEXT),
+        "note": " ".join(notes),
     }
     pictures = [Picture(*picture) for picture in excerpt.pictures]
     return Result(computed, [excerpt.text] if excerpt.has_text else [], pictures)
@@ -172,6 +173,7 @@ async def _matches(
             "attachment": attachment,
             "match_count": found.count,
             "matches": matches,
+            "not_searched": found.unsearched,
             "next_offset": end if end < found.count else None,
             "note": " ".join([_NOT_A_PHRASE] * (not found.is_phrase) + found.gaps),
         }

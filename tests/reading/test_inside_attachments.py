@@ -109,6 +109,26 @@ def test_a_csv_file_counts_as_a_sheet(attach, separator, start, line_end):
     assert places(read(find="paid")) == ["row 5"]
 
 
+@pytest.mark.parametrize("cell", ["a, b, c, d, e, f", "a\tb"])
+def test_separators_within_a_cell_do_not_make_its_row_the_header(attach, cell):
+    read = attach("orders.csv", f'Order,Note\nA-1,"{cell}"\nA-2,Late')
+    assert read(rows="3").texts == ["1\tOrder,Note\n3\tA-2,Late"]
+
+
+def test_a_number_is_found_however_its_thousands_are_parted(attach):
+    book = Workbook()
+    for row in range(1, 3001):
+        book.active.cell(row, 1, row * 1000.5).number_format = "#,##0.00"
+    assert places(attach("sums.xlsx", files.saved(book))(find="2001000.00")) == ["Sheet Sheet, row 2000"]
+    assert places(attach("sums.pdf", pdf(["112,006 12,0060"], ["Total 12.006,00"]))(find="12006")) == ["Page 2"]
+
+
+def test_find_names_the_members_that_it_could_not_search(attach):
+    read = attach("all.zip", files.zipped({"scan.pdf": pdfs.document("", pdfs.SCAN), "a.bin": bytes(99), "a.txt": "A"}))
+    assert read(find="total").data["not_searched"] == ["scan.pdf, Page 2", "a.bin"]
+    assert read(member="scan.pdf", pages="1").data["note"] == "That part of the file holds no text."
+
+
 def test_find_counts_every_match_and_lists_them_in_turn(attach, client):
     read = attach("long.pdf", pdf(*(["The late FEE is a late", "fee."] for _ in range(30))))
     first = read(find="late fee")

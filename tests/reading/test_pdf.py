@@ -116,6 +116,13 @@ def test_what_chromium_prints_is_read_as_it_looks(browser):
     assert read(printed(browser, html)).text.split("\n")[1:] == list(lines)
 
 
+def test_struck_out_text_is_marked_and_an_underline_or_a_grid_is_not(browser):
+    data = printed(browser, "<p>Now <s>900 euros</s> 750, <u>due today</u>")
+    assert read(data).text == "[Page 1]\nNow ~~900 euros~~ 750, due today" and find(File(data), "now 900").count == 1
+    assert page(text("900") + "72 704 m 92 704 l S " + text("750", 96)) == "~~900~~ 750"
+    assert page(text("900") + "9 704 m 600 704 l S") == "900"
+
+
 def test_a_table_whose_cells_are_centred_beside_two_lines(browser):
     rows = "<tr><td>01.10.<td>Repair of the northern<br>roof<td><td>77.10<tr><td>02.10.<td>Rent for<br>May<td>500<td>"
     data = printed(browser, f"<table cellpadding=9><tr><th>Date<th>Text<th>Debit<th>Credit{rows}")

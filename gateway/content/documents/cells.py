@@ -11,8 +11,7 @@ from typing import NamedTuple
 from openpyxl.styles.numbers import BUILTIN_FORMATS, is_date_format, is_timedelta_format
 from openpyxl.utils.datetime import WINDOWS_EPOCH, from_excel
 
-from gateway.content.clean import clean
-from gateway.content.documents.output import fold
+from gateway.content.documents.output import bare, fold
 
 _TOKEN = re.compile(r'"([^"]*)"|\\(.)|\[\$([^\]-]*)[^\]]*\]|\[[^\]]*\]|[_*].|([#0?][#0?,.]*|\.[#0?]+)|(.)')
 _ROUNDING = Context(prec=600, rounding=ROUND_HALF_UP)
@@ -71,7 +70,7 @@ def rules_out(words: Iterable[str], values: Iterable[object], number_formats: It
     textual = [word for word in words if not _MARK.search(word) and not any(set(word) <= each for each in alphabets)]
     if not textual:
         return False
-    text = fold(clean("\n".join([_NAMED_VALUES, *{value for value in values if isinstance(value, str)}])))
+    text = bare("\n".join([_NAMED_VALUES, *{value for value in values if isinstance(value, str)}]))
     return any(word not in text for word in textual)
 
 

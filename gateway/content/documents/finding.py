@@ -9,16 +9,17 @@ from typing import NamedTuple
 
 from gateway.content.clean import clean
 from gateway.content.documents.driver import Refusal, member_of, walk
-from gateway.content.documents.output import File, Note, Reordered, Row, Scan, Section, Wanted, fold
+from gateway.content.documents.output import File, Note, Reordered, Row, Scan, Section, Wanted, bare, fold
 from gateway.content.documents.selection import Pieces, Selection
 
 _SNIPPET_CONTEXT, _LONGEST_SNIPPET = 70, 400
 _NEAR = 1500  # characters
 _PASSAGE = 200_000  # characters that are searched at a time
-_MAX_NAMED_SCANS = 20
+_MAX_NAMED = 20  # of the scanned pages, and of the members that were not searched
 _NO_SECTION = Section("")
-_LONGEST_WHERE = 400
+_LONGEST_WHERE, _LONGEST_NAME = 400, 150
 _BETWEEN_WORDS = r"(?:~~|\[\^\w+\]| <\S+>)*\s+(?:~~)?"  # with the marks of struck text, a footnote or a link
+_NUMBER = re.compile(r"(?<![\w.,-])[1-9][0-9]{3,8}(?![\w-])")  # which a file may write as 12,006
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1100-\u11ff\u2e80-\ud7af\uf900-\ufaff\U00020000-\U0003ffff]")  # Thai, CJK
 
 
@@ -37,6 +38,8 @@ class Findings:
     """False if some of the file could not be searched, so that it may hold matches unseen."""
     gaps: list[str] = field(default_factory=list)
     """What could not be searched, in our own words."""
+    unsearched: list[str] = field(default_factory=list)
+    """The first few members with such a gap, named like `Match.where`."""
     is_phrase: bool = True
     """False if the words were found only apart, or in another order."""
 
@@ -101,11 +104,12 @@ class _Passage:
 
 class _Search:
     def __init__(self, phrase: str, listed: range, *, apart: bool) -> None:
-        self.words = tuple(fold(clean(phrase)).split())
+        words = fold(clean(phrase)).split()
+        self.words = tuple(map(bare, words))
         self._listed = listed
-        self._phrase = re.compile(_BETWEEN_WORDS.join(map(_pattern, self.words)) or "(?!)")
-        longest_first = sorted(set(self.words), key=lambda word: (-len(word), word))
-        self._each = [re.compile(_pattern(word)) for word in longest_first] if apart and len(self.words) > 1 else []
+        self._phrase = re.compile(_BETWEEN_WORDS.join(map(_pattern, words)) or "(?!)")
+        longest_first = sorted(set(words), key=lambda word: (-len(word), word))
+        self._each = [re.compile(_pattern(word)) for word in longest_first] if apart and len(words) > 1 else []
         self._overlap = 4 * len(phrase) + _SNIPPET_CONTEXT
         self._exact, self._apart = Findings(), Findings(is_phrase=False)
         self._previous = _Passage("")
@@ -113,6 +117,7 @@ class _Search:
     def run(self, pieces: Pieces) -> Findings:
         gaps: dict[str, None] = {}
         scans: list[int] = []
+        unsearched: dict[str, None] = {}
         sections: dict[str, Section] = {}
         passage = _Passage("")
         for path, piece in pieces:
@@ -131,17 +136,20 @@ class _Search:
                 passage.reordered = piece
             elif isinstance(piece, Note) and piece.is_gap:
                 gaps[piece.text] = None
+                unsearched[path] = None
             elif isinstance(piece, Scan) and not piece.has_text:
                 if section.page and not path:
                     scans.append(section.page)
                 else:
                     gaps["A picture or a scanned page was not searched."] = None
+                    unsearched[where if path else ""] = None
         self._look(passage)
         if scans:
-            named = ", ".join(map(str, scans[:_MAX_NAMED_SCANS])) + " and more" * (len(scans) > _MAX_NAMED_SCANS)
+            named = ", ".join(map(str, scans[:_MAX_NAMED])) + " and more" * (len(scans) > _MAX_NAMED)
             gaps[f"Scanned pages were not searched: {named}. Pass them as pages to see them."] = None
         findings = self._apart if self._apart.count and not self._exact.count else self._exact
-        return replace(findings, complete=not gaps, gaps=list(gaps))
+        members = [name[-_LONGEST_NAME:] for name in unsearched if name][:_MAX_NAMED]
+        return replace(findings, complete=not gaps, gaps=list(gaps), unsearched=members)
 
     def _look(self, passage: _Passage) -> None:
         self._look_across(self._previous, passage)
@@ -191,6 +199,15 @@ class _Search:
 
 
 def _pattern(word: str) -> str:
+    """Matches the word. A number in it matches with separators between its thousands too."""
+    number = _NUMBER.search(word)
+    if not number:
+        return _across_lines(word)
+    grouped = r"(?<!\d)" + f"{int(number[0]):,}".replace(",", "[,.']") + r"(?!\d)"
+    return f"{re.escape(word[: number.start()])}(?:{number[0]}|{grouped}){re.escape(word[number.end() :])}"
+
+
+def _across_lines(word: str) -> str:
     """Matches the word even where a line ends within it: at a hyphen, or anywhere in a script without spaces."""
     pattern = re.escape(word[0])
     for before, letter in pairwise(word):

@@ -14,6 +14,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from gateway.content.clean import clean
+
 
 @dataclass(frozen=True)
 class Wanted:
@@ -30,7 +32,7 @@ class Wanted:
     extent: bool = False
     """Whether an `Extent` will be shown. If not, do not pay for one."""
     words: tuple[str, ...] = ()
-    """In a search, the words looked for, after `fold`. A match holds them all, each perhaps within a longer word.
+    """In a search, the words looked for, after `bare`. A match holds them all, each perhaps within a longer word.
 
     A reader that is sure that one of them is nowhere in the text that it would yield may return at once.
     """
@@ -80,6 +82,8 @@ class Row:
 
     number: int
     text: str
+    filled: int = 0
+    """How many of its cells are not empty, unless tabs part them."""
 
 
 @dataclass(frozen=True)
@@ -172,6 +176,11 @@ def sheet(name: str, *, hidden: bool) -> Section:
 
 def slide(number: int, *, hidden: bool = False) -> Section:
     return Section(f"Slide {number}{' (hidden)' if hidden else ''}", page=number, hidden=hidden)
+
+
+def bare(text: str) -> str:
+    """Text as it is compared to rule a file out: folded, and without the signs that a match may or may not have."""
+    return fold(clean(text)).replace(",", "").replace(".", "").replace("'", "").replace("-", "")
 
 
 def fold(text: str) -> str:

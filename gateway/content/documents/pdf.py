@@ -24,7 +24,7 @@ from gateway.content.documents.output import (
     Section,
 )
 from gateway.content.documents.pdf_annotations import Annotations, has_fields_or_comments
-from gateway.content.documents.pdf_layout import lay_out, without_margins
+from gateway.content.documents.pdf_layout import lay_out, struck_out, without_margins
 from gateway.content.documents.pdf_skimming import PageSkimmer
 from gateway.content.documents.pdf_visibility import Canvas
 from gateway.content.documents.pdf_words import is_garbled, words_of
@@ -77,6 +77,7 @@ def _page(page: pdfium.PdfPage, *, is_searched: bool) -> Output:
     canvas = Canvas(page)
     text_page = page.get_textpage()
     sight = canvas.sort(words_of(text_page, canvas.misplaced))
+    sight.visible = struck_out(sight.visible, canvas.rules)
     if sight.hidden:
         yield Hidden(sight.hidden)
     if garbled := is_garbled(text_page):

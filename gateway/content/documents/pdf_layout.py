@@ -26,6 +26,8 @@ _SPACE, _CELL_GAP, _GAP_BETWEEN_TEXTS = 0.19, 0.9, 0.65
 _SAME_LINE, _HALF_LINE, _NEXT_LINE, _TABLE_GAP = 0.5, 0.85, 2.2, 6
 _PROSE_LINES, _PROSE_WIDTH = 4, 11
 _FULL_LINE = 0.75  # of the text's width
+_MAX_RULES = 2000
+_HIGHEST_STRIKE = 20  # points above the baseline
 _MARGIN_LINES = 3
 _SMALL_PRINT = 0.92  # of the usual size
 _MAX_COLUMNS = 60
@@ -97,6 +99,33 @@ def lay_out(words: list[Word], *, as_drawn: bool = False) -> str:
     if text.isascii():
         return text
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").translate(_LIGATURES)
+
+
+def struck_out(words: list[Word], rules: list[Box]) -> list[Word]:
+    """The words, with marks around those that a rule runs through. One that goes far past them is a border."""
+    if not rules or any(RIGHT_TO_LEFT.search(word.text) for word in words):
+        return words
+    level = sorted((word for word in words if word.angle == 0), key=lambda word: word.baseline)
+    baselines = [word.baseline for word in level]
+    struck: set[Word] = set()
+    for left, bottom, right, top in rules[:_MAX_RULES]:
+        y = (bottom + top) / 2
+        crossed = [
+            word
+            for word in level[bisect_left(baselines, y - _HIGHEST_STRIKE) : bisect_left(baselines, y)]
+            if 0.15 < (y - word.baseline) / word.size < 0.48
+            and min(right, word.right) - max(left, word.left) > 0.6 * (word.right - word.left)
+        ]
+        if crossed and right - left < crossed[0].size + max(w.right for w in crossed) - min(w.left for w in crossed):
+            struck.update(crossed)
+    marked: list[Word] = []
+    for (is_struck, _), same in groupby(words, lambda word: (word in struck, round(word.baseline))):
+        run = list(same)
+        if is_struck:
+            run[0] = run[0]._replace(text=f"~~{run[0].text}")
+            run[-1] = run[-1]._replace(text=f"{run[-1].text}~~")
+        marked += run
+    return marked
 
 
 def without_margins(words: list[Word]) -> list[Word]:

@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 import pypdfium2 as pdfium
 
-from gateway.content.clean import clean
-from gateway.content.documents.output import fold
+from gateway.content.documents.output import bare
 from gateway.content.documents.pdf_annotations import has_fields_or_comments
 from gateway.content.documents.pdf_layout import RIGHT_TO_LEFT
 from gateway.content.documents.pdf_visibility import LAST_LATIN, STAMP_CHARACTERS, Canvas
@@ -33,9 +32,9 @@ class PageSkimmer:
     def __init__(self, document: pdfium.PdfDocument, numbers: range, words: tuple[str, ...]) -> None:
         self._document, self._numbers = document, numbers
         letters = "".join(words)
-        self._is_latin = max(letters) <= LAST_LATIN
-        terms = filter(str.isalnum, letters) if max(letters) >= _FIRST_CJK else words
-        self._terms = [term.replace("-", "") for term in terms] or [""]
+        highest = max(letters, default="")
+        self._is_latin = highest <= LAST_LATIN
+        self._terms = tuple(letters) if highest >= _FIRST_CJK else words
         self._glances: dict[int, _Glance] = {}
 
     def passes_over(self, number: int) -> bool:
@@ -66,7 +65,7 @@ class PageSkimmer:
         canvas = None if self._is_latin else Canvas(page)
         text_page = page.get_textpage()
         raw_text = text_page.get_text_range().replace(LINE_END_HYPHEN, "").replace("\r\n", " ")
-        text = fold(clean(raw_text)).replace("-", "")
+        text = bare(raw_text)
         letters = text.replace(" ", "") if text.isascii() and text.isprintable() else "".join(text.split())
         if not letters.isascii() and RIGHT_TO_LEFT.search(letters):
             held = (term for term in self._terms if all(letter in letters for letter in filter(str.isalnum, term)))

@@ -29,6 +29,7 @@ STAMP_CHARACTERS = 100
 LAST_LATIN = "\u024f"
 
 _TINY = 2.01  # points
+_THIN = 4  # points
 _NARROW = 0.3  # points for a character
 _FAINT = 24  # of 255: a smaller difference in every channel is not seen
 _LEAST_PIXELS, _MOST_PIXELS = 1200, 3400  # on the longer side, when drawing to compare
@@ -73,6 +74,8 @@ class Canvas:
         self._texts: dict[int, _Drawing] = {}
         self._fills: list[_Drawing] = []
         self._has_lines = False
+        self.rules: list[Box] = []
+        """The thin, level lines."""
         self.misplaced: dict[int, pdfium.PdfMatrix] = {}
         """The texts that PDFium places within their form and not on the page, each with the form's matrix."""
         for order, (handle, kind, box, form) in enumerate(_objects(page.raw, None, 0)):
@@ -87,6 +90,8 @@ class Canvas:
                 self._fills.append(drawing)
             else:
                 self._has_lines = True
+            if kind == raw.FPDF_PAGEOBJ_PATH and box[3] - box[1] < _THIN < box[2] - box[0]:
+                self.rules.append(box)
         self._pictures = [drawing.box for drawing in self._fills if drawing.kind == raw.FPDF_PAGEOBJ_IMAGE]
         covered = sum(_area(_common(box, self._paper)) for box in self._pictures)
         self.has_picture = any(_area(_common(box, self._paper)) > _LOGO * _area(self._paper) for box in self._pictures)

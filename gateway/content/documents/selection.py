@@ -1,12 +1,9 @@
 """Keeps, of a file's pieces, the pages, the sheet or the rows that were asked for."""
 
-import re
 from collections.abc import Iterable, Iterator
 
 from gateway.content.documents.driver import Piece, Refusal
 from gateway.content.documents.output import TOP_ROWS, Extent, Note, Row, Section, Wanted
-
-_CSV_CELL = re.compile(r"[^,;|]+")
 
 Pieces = Iterable[tuple[str, Piece]]
 
@@ -102,8 +99,5 @@ class Selection:
 
 def _header(top: list[Row]) -> list[Row]:
     """The first row that fills most of the columns. Those above it are titles."""
-    if any("\t" in row.text for row in top):
-        filled = [sum(map(bool, row.text.split("\t"))) for row in top]
-    else:
-        filled = [len(_CSV_CELL.findall(row.text)) for row in top]
+    filled = [row.filled or sum(map(bool, row.text.split("\t"))) for row in top]
     return [row for row, count in zip(top, filled, strict=True) if 2 * count > max(filled)][:1]

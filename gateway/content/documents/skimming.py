@@ -14,8 +14,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, pairwise
 from typing import NamedTuple
 
-from gateway.content.clean import clean
-from gateway.content.documents.output import TOP_ROWS, Wanted, fold
+from gateway.content.documents.output import TOP_ROWS, Wanted, bare
 from gateway.content.limits import note_progress
 
 _PLAIN_START = re.compile(rb"(?:\xef\xbb\xbf)?(?:<\?xml(?![^>]*encoding\s*=\s*.(?!utf-8))[^>]*>|(?=<\w))", re.I)
@@ -109,8 +108,8 @@ class Skimmer:
 
 
 def searched_form(xml_text: Iterable[bytes]) -> str:
-    """Text from between tags, as a search compares it."""
-    return fold(clean(html.unescape(b"\n".join(xml_text).decode(errors="replace"))))
+    """Text from between tags, in the form of `Wanted.words`."""
+    return bare(html.unescape(b"\n".join(xml_text).decode(errors="replace")))
 
 
 def _has_aside(xml: bytes) -> bool:

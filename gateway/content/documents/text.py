@@ -6,9 +6,8 @@ import re
 from collections.abc import Iterator
 
 from gateway.content.charset import decode
-from gateway.content.clean import clean
 from gateway.content.documents.kinds import is_separated_values
-from gateway.content.documents.output import Extent, File, Output, Row, Section, fold
+from gateway.content.documents.output import Extent, File, Output, Row, Section, bare
 
 _PIECE = 64 * 1024
 _SEPARATORS = ",;\t|"
@@ -22,15 +21,15 @@ def read(file: File) -> Output:
         yield from _pieces(text)
         return
     if wanted.words:
-        folded = fold(clean(text))
+        folded = bare(text)
         if not all(word in folded for word in wanted.words):
             return
     name = file.name or "CSV"
     if wanted.extent:
-        yield Extent(sheets=((name, max((number for number, _ in _records(text, is_csv)), default=0)),))
+        yield Extent(sheets=((name, max((row.number for row in _records(text, is_csv)), default=0)),))
     yield Section("", sheet=name)
     if wanted.rows is not None or wanted.words:
-        yield from (Row(number, record) for number, record in _records(text, is_csv))
+        yield from _records(text, is_csv)
     else:
         yield from _pieces(text)
 
@@ -43,7 +42,7 @@ def _pieces(text: str) -> Iterator[str]:
     yield text[start:]
 
 
-def _records(text: str, is_csv: bool) -> Iterator[tuple[int, str]]:
+def _records(text: str, is_csv: bool) -> Iterator[Row]:
     """Each row that is not empty, numbered as a spreadsheet would: a line end within quotes starts no new row."""
     stated = _SEPARATOR_LINE.match(text)
     separator = stated[1] if stated else max(_SEPARATORS, key=text[:4096].count)
@@ -52,6 +51,6 @@ def _records(text: str, is_csv: bool) -> Iterator[tuple[int, str]]:
     reader = csv.reader(lines, delimiter=separator, quoting=csv.QUOTE_MINIMAL if is_csv else csv.QUOTE_NONE)
     start = 0
     for number, cells in enumerate(reader, 1):
-        if any(cells):
-            yield number, " ".join(line.rstrip("\r\n") for line in lines[start : reader.line_num])
+        if filled := len(cells) - cells.count(""):
+            yield Row(number, " ".join(line.rstrip("\r\n") for line in lines[start : reader.line_num]), filled)
         start = reader.line_num

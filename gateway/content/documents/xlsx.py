@@ -16,7 +16,6 @@ from openpyxl.utils.cell import column_index_from_string
 from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_ISO8601
 from openpyxl.utils.escape import unescape
 
-from gateway.content.clean import clean
 from gateway.content.documents.cells import built_in_format, formatter, letters_of, show
 from gateway.content.documents.drawing import Drawing, Theme
 from gateway.content.documents.markup import (
@@ -31,7 +30,7 @@ from gateway.content.documents.markup import (
     stream,
     value_of,
 )
-from gateway.content.documents.output import Extent, File, Note, Output, Row, Wanted, fold, sheet, sheet_row
+from gateway.content.documents.output import Extent, File, Note, Output, Row, Wanted, bare, sheet, sheet_row
 from gateway.content.documents.package import Package, Part
 from gateway.content.documents.runs import SHIFTS, TICKED, UNTICKED, Look, Writer, marked
 from gateway.content.documents.skimming import Dialect, Skimmer, searched_form
@@ -187,10 +186,10 @@ class _Cells:
         """The indexes of the shared strings that hold a word."""
         if not self._holders:
             self._strings.extend(self._unread)
-            folded = fold(clean("\n".join(" ".join(text.split()) for text in self._strings))).split("\n")
+            folded = bare("\n".join(" ".join(text.split()) for text in self._strings)).split("\n")
             for each in self._words:
-                bare = each.strip("~")
-                self._holders[each] = {b"%d" % index for index, text in enumerate(folded) if bare in text}
+                unmarked = each.strip("~")
+                self._holders[each] = {b"%d" % index for index, text in enumerate(folded) if unmarked in text}
         return self._holders[word]
 
 
