@@ -15,6 +15,7 @@ class Proof(StrEnum):
 
     HEADERS = auto()  # each request brings the mail login
     CONFIGURED = auto()  # the admin stored the login; the caller is on stdio, or has the bearer token
+    SIGN_IN_PAGE = auto()  # the person is signing in right now
     SIGN_IN = auto()  # the person signed in with a browser, and the client's token opens their login
 
 

@@ -89,7 +89,7 @@ class Guard:
     ) -> AsyncIterator[Attempt]:
         """Wrap one connect-and-login, to record how it went. Raises AUTH_FAILED or SERVER_BUSY if it may not be tried.
 
-        A configured login is the admin's, so it is never a guess.
+        A configured login is the admin's, and a sign-in's was proved on its page, so neither is ever a guess.
         """
         key, attempt = self.fingerprint(endpoint, credentials), Attempt()
         outcome = "held_back"
@@ -101,7 +101,7 @@ class Guard:
                 if cause := await self._rejected.get(key):
                     self._proven_here.delete(key)
                     raise login_failure(endpoint, Cause(cause), oauth=credentials.oauth)
-                if not (proven or proof is Proof.CONFIGURED or await self._proven.get(key)):
+                if not (proven or proof in (Proof.CONFIGURED, Proof.SIGN_IN) or await self._proven.get(key)):
                     await stack.enter_async_context(self._guesses.allow(endpoint, credentials, caller_address, attempt))
                 outcome = "failed"
                 try:
@@ -112,7 +112,7 @@ class Guard:
                         await self._remember_rejection(key, error.cause or Cause.WRONG_SECRET)
                     raise
                 outcome = "accepted"
-                await self._remember_success(key)
+                await self._remember_success(key, proof)
         finally:
             self._metrics.login(endpoint.protocol, outcome)
 
@@ -133,8 +133,11 @@ class Guard:
         await self._rejected.set(key, cause.value, _REJECTED_SECONDS)
         await self._proven.delete(key)
 
-    async def _remember_success(self, key: str) -> None:
-        if self._proven_here.seconds_left(key) < _PROVEN_SECONDS - _RENEW_AFTER_SECONDS:
+    async def _remember_success(self, key: str, proof: Proof) -> None:
+        if proof in (Proof.SIGN_IN_PAGE, Proof.SIGN_IN):
+            # Not in the store: with the state key, a guess at the password could be tested against the hash.
+            self._proven_here.put(key, True, _PROVEN_SECONDS)
+        elif self._proven_here.seconds_left(key) < _PROVEN_SECONDS - _RENEW_AFTER_SECONDS:
             self._proven_here.put(key, True, _PROVEN_SECONDS)
             await self._proven.set(key, "1", _PROVEN_SECONDS)
 

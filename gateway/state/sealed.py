@@ -89,13 +89,9 @@ class SealedRecords:
     async def create(self, user: str, content: Content, ttl: float) -> str:
         """Store a record that lasts `ttl` seconds, or until `user` is revoked. Returns its token."""
         token = new_token()
-        await self.put(token, user, content, ttl)
-        return token
-
-    async def put(self, token: str, user: str, content: Content, ttl: float) -> None:
-        """As `create`, for a token that the caller already has. It replaces that token's record."""
         record = {"user": user, "generation": await self._revocations.generation(user), "content": content}
         await self._room.set(self._name(token), seal(token, self._kind, record), ttl)
+        return token
 
     async def open(self, token: str) -> Content | None:
         """The record's content. None if the token is unknown, has expired or was revoked."""
@@ -104,9 +100,6 @@ class SealedRecords:
             return None
         content: Content = record["content"]
         return content
-
-    async def delete(self, token: str) -> None:
-        await self._room.delete(self._name(token))
 
     def _name(self, token: str) -> str:
         return f"{self._kind}:{derive(token, 'name')}"

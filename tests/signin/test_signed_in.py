@@ -138,6 +138,8 @@ def test_sign_ins_outlive_a_restart_and_revoke_ends_them(start_gateway, tmp_path
     first.stop()
     app.gateway = server = start_gateway(*flags, "--public-url", base_of(first))
     tokens = app.refresh(tokens).raise_for_status().json()
+    guesses = [server.client(user, {"X-Mail-Password": f"guess {n}"}).call("list_folders") for n in range(6)]
+    assert guesses[-1].code == "SERVER_BUSY", "a lock-out must not reach whoever has signed in"
     assert bearer(server, tokens).call("list_folders").code is None
     assert bearer(start_gateway(*flags), tokens).request("tools/list").status == 401, "another gateway's audience"
 
@@ -149,7 +151,10 @@ def test_sign_ins_outlive_a_restart_and_revoke_ends_them(start_gateway, tmp_path
     assert bearer(server, others).tools() and bearer(server, app.sign_in(user)).tools()
     server.stop()
     lines = [json.loads(line) for line in (tmp_path / "audit").read_text().splitlines()]
-    assert {(line["tool"], line["client"]) for line in lines} == {("sign_in", "Test app"), ("list_folders", "Test app")}
+    assert {(line["tool"], line["client"]) for line in lines if "client" in line} == {
+        ("sign_in", "Test app"),
+        ("list_folders", "Test app"),
+    }
 
 
 def test_replicas_share_sign_ins_and_the_store_reveals_nothing(start_gateway, redis, user):
@@ -165,6 +170,7 @@ def test_replicas_share_sign_ins_and_the_store_reveals_nothing(start_gateway, re
     with Redis.from_url(redis.url) as store:
         held = b"\n".join(key + (store.get(key) if store.type(key) == b"string" else b"") for key in store.scan_iter())
     decoded = b"".join(base64.urlsafe_b64decode(run + b"==") for run in re.findall(rb"\"1\.([\w-]+)", held))
+    assert b":proven:" not in held, "with the state key, that hash would test a guess at the password"
     assert decoded and user.address.encode() not in held + decoded
     for secret in (user.password, code[23:], tokens["access_token"][23:], tokens["refresh_token"][23:]):
         assert secret.encode() not in held + decoded and secret not in one.log + two.log

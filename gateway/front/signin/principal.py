@@ -53,7 +53,7 @@ def _sso_token(sign_in: SignIn) -> Token:
 class Applicant(Principal):
     """A person on a sign-in page, whose login is about to be tried."""
 
-    proof = Proof.SIGN_IN
+    proof = Proof.SIGN_IN_PAGE
     content: Content = field(repr=False)
 
     @property
@@ -77,6 +77,7 @@ class Applicant(Principal):
 class SignedInPrincipal(Applicant):
     """A client that acts for a person who signed in."""
 
+    proof = Proof.SIGN_IN
     services: Services = field(repr=False)
     sign_in: SignIn
 
