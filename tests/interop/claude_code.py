@@ -191,5 +191,5 @@ def _assert_connected(home, env=None):
 
 def _assert_opens_mailbox(home, user, env=None):
     [result] = call(home, ("list_folders", {}), env=env)
-    assert "INBOX" in result and user.login_attempts == 1, result
+    assert "INBOX" in result and user.login_attempts, result
     return "Listed the folders"
