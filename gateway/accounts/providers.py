@@ -8,7 +8,10 @@ from gateway.settings.endpoint import Protocol, ServerChoice
 
 @dataclass(frozen=True, slots=True)
 class OAuthServer:
-    """With an `authorization_url`, people sign in by a redirect to a loopback port; with a `device_url`, by a code."""
+    """An OAuth server's addresses and habits.
+
+    With an `authorization_url`, people sign in by a redirect to a loopback port; with a `device_url`, by a code.
+    """
 
     token_url: str
     scope: str = ""
@@ -125,7 +128,7 @@ _BY_HOST = {host: p for p in PROVIDERS for host in (p.imap_host, p.smtp_host, *p
 
 
 def provider_at(host: str) -> Provider | None:
-    """A provider's habits follow the server, never the address's domain."""
+    """The provider that runs this host, if known. Habits follow the server, never the address's domain."""
     return _BY_HOST.get(host)
 
 

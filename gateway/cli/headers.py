@@ -45,7 +45,10 @@ def _login_headers(account: Account) -> dict[str, str]:
 
 
 def _server_headers(account: Account) -> dict[str, str]:
-    """A gateway takes `plain` from no header, so such a server is left to the gateway's own settings."""
+    """The headers that name the account's servers.
+
+    A gateway takes `plain` from no header, so such a server is left to the gateway's own settings.
+    """
     return {
         f"X-Mail-{server.protocol.title()}-{part}": value
         for server in (account.imap, account.smtp)
@@ -55,8 +58,9 @@ def _server_headers(account: Account) -> dict[str, str]:
 
 
 def _portable(value: str) -> str:
-    """TypeScript clients trim spaces and refuse most of Unicode, and some expand `${NAME}`.
+    """A header value that every client passes on whole, in base64 if need be.
 
+    TypeScript clients trim spaces and refuse most of Unicode, and some expand `${NAME}`.
     The MCP library has nearly this function, but takes half a second to import.
     """
     if value.isascii() and value.isprintable() and value == value.strip() and "${" not in value and value[:2] != "=?":

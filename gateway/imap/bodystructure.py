@@ -8,7 +8,7 @@ _MULTIPARTS = frozenset({"alternative", "digest", "encrypted", "mixed", "related
 
 
 def to_part(value: object) -> Part:
-    """`value` is the parsed response: nested lists of bytes, with None for NIL."""
+    """The tree of a BODYSTRUCTURE. `value` is the parsed response: nested lists of bytes, with None for NIL."""
     builder = _Builder()
     root = builder.part(value, "", 0)
     root.truncated = builder.truncated
@@ -78,7 +78,7 @@ def _leaf(fields: list[object], section: str) -> Part:
 
 
 def _disposition(extension: list[object]) -> tuple[str, dict[str, str]]:
-    """Found by its shape, since its position depends on the type and servers disagree about it."""
+    """The disposition and its parameters. They are found by their shape, as servers disagree about their position."""
     for field in extension:
         if isinstance(field, list) and len(field) == 2 and not isinstance(field[1], bytes):
             return _word(field[0]), _parameters(field[1])

@@ -21,7 +21,7 @@ _TLS_SHUTDOWN_SECONDS = 2
 
 
 async def connect(network: Network, endpoint: Endpoint) -> Session:
-    """A connection that is secured and knows its capabilities, but is not logged in."""
+    """Open a connection that is secured and knows its capabilities, but is not logged in."""
     loop = asyncio.get_running_loop()
     deadline = loop.time() + network.connect_timeout
     sock = await network.dial(endpoint)
@@ -53,7 +53,7 @@ async def connect(network: Network, endpoint: Endpoint) -> Session:
 
 
 async def log_in(session: Session, credentials: Credentials, go_ahead: Callable[[], None] | None = None) -> None:
-    """One attempt with one mechanism, so that a wrong password is one failure on the server.
+    """Log in, with one attempt and one mechanism, so that a wrong password is one failure on the server.
 
     `go_ahead` is called before the verdict if reads may be written behind the login, which saves them a round trip.
     That takes a password that worked last time, and a server that has run such a command before. A token will not do:
@@ -63,17 +63,21 @@ async def log_in(session: Session, credentials: Credentials, go_ahead: Callable[
     answer = _authenticate(session, credentials)
     session.capabilities.clear()  # they change with the login, and its reply usually names the new ones
     known = frozenset() if credentials.oauth else facts.capabilities
-    if ahead := bool(go_ahead and known and Habit.RUNS_COMMANDS_BEHIND_LOGIN in habits):
-        assert go_ahead
+    trying = "NAMESPACE" in known and Habit.TRIED_BEHIND_LOGIN not in habits and session.greets_as("Dovecot")
+    ahead = False
+    if go_ahead and known and Habit.RUNS_COMMANDS_BEHIND_LOGIN in habits:
+        ahead = True
         session.capabilities.update(known)
         _introduce(session)
         go_ahead()
-    elif "NAMESPACE" in known and Habit.TRIED_BEHIND_LOGIN not in habits and session.greets_as("Dovecot"):
+    elif trying:
         _try_behind_login(session)
     reply = await answer
     if not reply.ok:
         facts.capabilities = frozenset()
         raise reply.noted_in(login_refusal(session.connection.endpoint, credentials, reply.text))
+    if trying:
+        habits.add(Habit.TRIED_BEHIND_LOGIN)
     if not ahead:
         await _learn_capabilities(session)
         _introduce(session)
@@ -95,7 +99,6 @@ def _try_behind_login(session: Session) -> None:
         if status.kind == "OK":
             session.habits.add(Habit.RUNS_COMMANDS_BEHIND_LOGIN)
 
-    session.habits.add(Habit.TRIED_BEHIND_LOGIN)
     session.connection.submit(Exchange("NAMESPACE", (), on_status=note), [b"NAMESPACE\r\n"])
 
 

@@ -36,7 +36,7 @@ class Row:
 
     @property
     def flags(self) -> frozenset[str]:
-        """In upper case."""
+        """The flags, in upper case."""
         return words(self.items.get("FLAGS"))
 
     @property
@@ -110,12 +110,13 @@ def fetch(
             replies = await answer
             rows |= {row.uid: row for row in await _rows(replies, items) if row.uid in wanted}
             groups: list[list[int]] = []
-            for part, stopped in zip(sets, _stopped_early(session, replies, got_rows=bool(rows)), strict=True):
+            for part, reply in zip(sets, replies, strict=True):
+                stopped = _stopped_early(session, reply, got_rows=bool(rows))
                 named = expand_set(part.encode(), len(wanted)) if stopped else []
                 rest = [uid for uid in named if uid not in rows]
                 if len(named) > 1 and rounds_left and len(groups) < _MAX_COMMANDS:
                     groups += _split(rest)
-                else:
+                elif reply.reason != "EXPUNGEISSUED":
                     refused.update(rest)
             if not groups:
                 break
@@ -135,7 +136,7 @@ def fetch_positions(session: Session, first: int, last: int, *items: str) -> Pen
     async def read() -> dict[int, Row]:
         reply = await answer
         rows = {row.uid: row for row in await _rows([reply], items) if first <= row.sequence <= last}
-        if _stopped_early(session, [reply], got_rows=bool(rows))[0] and len(rows) <= last - first:
+        if _stopped_early(session, reply, got_rows=bool(rows)) and len(rows) <= last - first:
             uids = await search(session, [f"{first}:{last}"], back_in=selection)
             rest = set(uids[first - last - 1 :]) - rows.keys()
             rows |= await fetch(session, rest, *items, back_in=selection)
@@ -157,25 +158,22 @@ def fetch_sample(session: Session, positions: Collection[int], *items: str) -> P
     return Pending(read)
 
 
-def _stopped_early(session: Session, replies: list[Reply], *, got_rows: bool) -> list[bool]:
-    """For each reply, whether messages that it left out may still be there. Raises where asking on is of no use."""
-    stopped = []
-    for reply in replies:
-        if limit := reply.message_limit:
-            session.message_limit = limit[0]
-        elif reply.ok or reply.reason == "EXPUNGEISSUED":
-            stopped.append(False)
-            continue
+def _stopped_early(session: Session, reply: Reply, *, got_rows: bool) -> bool:
+    """Whether messages that the reply left out may still be there. Raises where asking on is of no use."""
+    if limit := reply.message_limit:
+        session.message_limit = limit[0]
+    elif reply.ok or reply.status.code[0] == "EXPUNGEISSUED":  # that code promises all the others
+        return False
+    elif reply.reason != "EXPUNGEISSUED":
         hopeless = reply.status.kind == "BAD" or reply.reason or (reply.throttled and not reply.server_fault)
-        if reply.rate_limited or (hopeless and not got_rows and not limit):
+        if reply.rate_limited or (hopeless and not got_rows):
             reply.require("fetch the mail")
-        session.habits.add(Habit.STOPS_FETCHING)
-        stopped.append(True)
-    return stopped
+    session.habits.add(Habit.STOPS_FETCHING)
+    return True
 
 
 def _split(uids: list[int]) -> list[list[int]]:
-    """The first alone, as the likeliest to have stopped the server, and the others in a few groups."""
+    """Group UIDs to ask for again. The first goes alone, as the likeliest to have stopped the server."""
     size = len(uids) // _GROUPS + 1
     return [uids[:1], *(uids[start : start + size] for start in range(1, len(uids), size))] if uids else []
 
@@ -206,7 +204,7 @@ def _items(response: Response) -> dict[str, Value]:
 
 
 def _is_placeholder(items: dict[str, Value]) -> bool:
-    """For a message that has just been erased, Dovecot makes up an empty one."""
+    """Whether a row is the empty one that Dovecot makes up for a message that has just been erased."""
     return items.get("RFC822.SIZE") == b"0" or any(_SECTION.match(name) and items[name] is None for name in items)
 
 

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 
 class Habit(StrEnum):
-    """All connections to one server share one set of these. Each value is what `doctor --report` prints."""
+    """Something that a server does, in `doctor`'s words. All connections to one server share one set of these."""
 
     CHECKS_STATE_EARLY = "refuses a read that is written together with the command that opens its folder"
     ESEARCH_WITHOUT_UIDS = "answers SEARCH RETURN (ALL) with a count, but no UIDs"

@@ -93,7 +93,10 @@ class Connection(IMAP4ClientProtocol):  # type: ignore[misc]
         self._flush()
 
     def expect_data_within(self, seconds: float) -> None:
-        """A connection that lay idle may have been dropped without a word, by a NAT or a firewall."""
+        """Fail the connection unless something arrives in time.
+
+        A connection that lay idle may have been dropped without a word, by a NAT or a firewall.
+        """
 
         def check() -> None:
             if self.pending:

@@ -70,7 +70,7 @@ def groupware_folders(folders: Sequence[Listed]) -> list[Listed]:
 
 
 def assign_roles(folders: Sequence[Listed], *, labels: bool) -> dict[str, Listed]:
-    """With `labels` (Gmail), to archive is to move to the folder of all mail."""
+    """The folder that plays each role. With `labels` (Gmail), to archive is to move to the folder of all mail."""
     selectable = [folder for folder in folders if folder.selectable]
     flagged: dict[str, list[Listed]] = {role: [] for role in _NAMES}
     by_name: dict[str, Listed] = {}

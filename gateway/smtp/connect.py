@@ -22,7 +22,7 @@ _CHALLENGE, _AUTHENTICATED = 334, 235
 
 
 class Connection:
-    """aiosmtplib's own timeouts are off: whoever uses a connection bounds the time."""
+    """A connection to an SMTP server. aiosmtplib's own timeouts are off: whoever uses a connection bounds the time."""
 
     def __init__(self, endpoint: Endpoint, client: SMTP) -> None:
         self.endpoint = endpoint
@@ -33,7 +33,10 @@ class Connection:
         return self.client.supports_extension("auth")
 
     def close(self) -> None:
-        """Nothing is awaited. In the middle of a message QUIT is one more line of it, and the server drops them all."""
+        """Say QUIT and hang up.
+
+        Nothing is awaited. In the middle of a message QUIT is one more line of it, and the server drops them all.
+        """
         if self.client.protocol:
             with contextlib.suppress(SMTPException):
                 self.client.protocol.write(b"QUIT\r\n")
@@ -83,7 +86,7 @@ async def connect(network: Network, endpoint: Endpoint, sender: Address | None =
 
 
 async def authenticate(connection: Connection, credentials: Credentials) -> None:
-    """One attempt with one mechanism, so that a wrong password is one failure on the server."""
+    """Log in, with one attempt and one mechanism, so that a wrong password is one failure on the server."""
     endpoint = connection.endpoint
     try:
         reply = await _converse(connection.client, _login_lines(connection, credentials))

@@ -10,6 +10,7 @@ from tests.support.messages import message
 pytestmark = pytest.mark.servers("dovecot")
 LOGIN = "^(LOGIN|AUTHENTICATE)"
 NOTE = {"to": "bob@example.org", "subject": "Plan", "body": "Yes."}
+SERVER_BUG = "$tag NO [SERVERBUG] UID SEARCH Server error - Please try again later"
 DAMAGED = "NO [UNAVAILABLE] FETCH Server error while fetching messages"
 
 
@@ -68,12 +69,8 @@ class TestStalwart:
             wire.reset()
             results.append(client.call(tool, **arguments))
             sent.append(len(re.findall(rb"UID (SEARCH|SORT|FETCH)", wire.sent)))
-        assert all(expected in result.text and result.data == results[0].data | now(result) for result in results)
+        assert all(expected in result.text and "skipped" not in result.data for result in results)
         assert sent[0] > sent[1] == sent[2]
-
-
-def now(result):
-    return {"now": result.data["now"]} if "now" in result.data else {}
 
 
 def test_a_refusal_that_comes_after_the_folder_has_opened_is_also_asked_again(through, user):
@@ -121,11 +118,16 @@ class TestExchange:
         assert (client.call("organize", **undo).data["done"], user.uids()) == ([1], [2])
 
     def test_messages_that_no_longer_exist_are_missing(self, through, user):
-        fill(user, 1)
-        gone = "NO Some of the requested messages no longer exist."
-        client = through({"^UID FETCH": lambda talk: answer_in_part(talk, named_in(talk), gone)})
-        assert client.call("read_message", uid=2).code == "MESSAGE_NOT_FOUND"
-        assert client.call("read_message", uids=[1, 2]).data["missing"] == [2]
+        fill(user, 3)
+
+        def fetch(talk):
+            named, gone = named_in(talk), "NO Some of the requested messages no longer exist."
+            return answer_in_part(talk, named[: named.index(2)], gone) if 2 in named else talk.forward()
+
+        client = through({"^UID FETCH": fetch})
+        assert "No such message" in client.call("read_message", uid=2).text
+        result = client.call("read_message", uids=[1, 2, 3])
+        assert (uids(result), result.data["missing"], result.data.get("skipped")) == ([1, 3], [2], None)
 
     @pytest.mark.parametrize(
         ("folders", "searched"),
@@ -162,6 +164,24 @@ class TestYahoo:
         assert f"uid {', '.join(map(str, sorted(damaged)))}." in result.data["skipped"]
         assert "damaged" in client.call("read_message", uid=min(damaged)).text
 
+    def test_a_body_that_the_server_will_not_give_is_not_read_as_empty(self, through, user):
+        uid = user.append(message(body="A line.\n" * 20_000))
+        assert "may be damaged" in through({r"PEEK\[1\]": f"$tag {DAMAGED}"}).call("read_message", uid=uid).text
+
+    def test_a_thread_goes_by_subject_where_headers_cannot_be_searched(self, through, user):
+        user.append(message("Plan", "When?", message_id="<1@example.org>"), "Sent")
+        uid = user.append(message("Re: Plan", "Soon.", in_reply_to="<1@example.org>"))
+        client = through({"SEARCH.*HEADER": SERVER_BUG})
+        assert [text.strip() for text in client.call("read_message", uid=uid, thread=True).texts] == ["When?", "Soon."]
+
+    def test_no_line_is_longer_than_the_server_takes(self, through, user):
+        fill(user, 3)
+        client = through({"^.{990}": "$tag BAD Line too long"})
+        scattered = [1, 3, *range(100_001, 101_000, 2)]
+        moved = client.call("organize", action="archive", uids=scattered, uidvalidity=user.uidvalidity())
+        assert moved.data["done"] == [1, 3]
+        assert uids(client.call("search", query=" OR ".join(["lunch", *(f"word{n}" for n in range(20))]))) == [1, 2, 2]
+
     def test_a_server_that_is_down_is_not_taken_for_damaged_mail(self, through, user):
         fill(user, 3)
         client = through({"FETCH": "$tag NO [UNAVAILABLE] Please try again later"})
@@ -188,7 +208,7 @@ class TestYahoo:
         assert (moved.data["done"], user.uids(), len(user.uids("Archive"))) == (everything, [], 12)
 
     def test_a_refused_header_search_stops_no_send(self, through, user):
-        client = through({"SEARCH.*HEADER": "$tag NO [SERVERBUG] UID SEARCH Server error - Please try again later"})
+        client = through({"SEARCH.*HEADER": SERVER_BUG})
         assert client.call("send", **NOTE, idempotency_key="a").data["sent"]
         assert (len(user.deliveries), len(user.uids("Sent"))) == (1, 1)
 

@@ -54,7 +54,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if self.path.partition("?")[0] != "/v1/messages":
-            return self.send_error(404)
+            self.send_error(404)
+            return
         block, delta = self.server.model.next_block(request)
         usage = {"input_tokens": 1, "output_tokens": 1}
         message = {"id": f"msg_{len(request['messages'])}", "type": "message", "role": "assistant", "content": []}

@@ -227,6 +227,12 @@ def test_a_server_on_which_a_tool_fails_is_not_ready(doctor, user, imap, scripte
     assert found[f"IMAP {step}"]["server_said"] == "Not here" and "--report" in found[f"IMAP {step}"]["remedy"]
 
 
+def test_a_server_that_gives_no_mail_is_not_ready(doctor, user, imap, scripted):
+    user.append(message())
+    found = doctor("--stdio", env=user.via(imap=scripted({"FETCH": "$tag NO Never"}, upstream=imap.plain)).env)
+    assert (found.code, found["IMAP search"]["status"]) == (1, "fail")
+
+
 @pytest.mark.servers("stalwart")
 def test_a_report_has_what_a_bug_report_needs_and_nothing_private(gateway_env, new_user, smtp, tmp_path):
     user = new_user("ann.lee@private.example")

@@ -87,6 +87,13 @@ def test_no_label_does_what_a_move_is_limited_in(client, user, labels, name):
     assert labels() == START
 
 
+def test_a_copy_is_no_way_into_the_trash(client, user, labels):
+    assert (organize(client, user, "INBOX", action="copy", destination="trash").code, labels()) == (
+        "INVALID_ARGUMENT",
+        START,
+    )
+
+
 @pytest.mark.parametrize(("folder", "left"), [("INBOX", START[2:]), (ALL_MAIL, [])])
 def test_delete_erases_and_does_not_just_archive(client, user, labels, folder, left):
     uids = user.uids(folder)

@@ -28,7 +28,7 @@ class OAuthApp:
 
 
 def default_token_file(user: str) -> Path:
-    """Named after the login, as two accounts files may use one id for different mailboxes."""
+    """Where a login's tokens are kept. It is named after the login, as two accounts files may use the same id."""
     import platformdirs
 
     return platformdirs.user_data_path("mail-gateway", appauthor=False) / "tokens" / f"{quote(user.lower(), '@')}.json"

@@ -35,7 +35,10 @@ _MICROSOFT_REMEDIES = {
 
 @contextlib.contextmanager
 def oauth_client(app: OAuthApp, *secrets: Secret) -> Iterator[OAuth2Client]:
-    """Whatever goes wrong inside the block becomes a GatewayError, with `secrets` removed from what it quotes."""
+    """A client for the app's OAuth server.
+
+    Whatever goes wrong inside the block becomes a GatewayError, with `secrets` removed from what it quotes.
+    """
     host = urlsplit(app.server.token_url).hostname
     try:
         with OAuth2Client(

@@ -16,7 +16,7 @@ _SLOW_DOWN_SECONDS = 5
 
 
 def sign_in_by_device(app: OAuthApp, show: Callable[[str, str], None]) -> Token:
-    """`show` gets the page and the code."""
+    """Sign in with a device code, and return the tokens. `show` gets the page and the code."""
     with oauth_client(app) as client:
         identity: Any = client.client_auth(client.token_endpoint_auth_method)
         response = client.post(app.server.device_url, data={"scope": app.server.scope}, auth=identity)

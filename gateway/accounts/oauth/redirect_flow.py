@@ -18,7 +18,7 @@ _SECONDS_TO_SIGN_IN = 600
 
 
 def sign_in_by_redirect(app: OAuthApp, show: Callable[[str], None]) -> Token:
-    """`show` gets the page to open."""
+    """Sign in through the browser, and return the tokens. `show` gets the page to open."""
     verifier = secrets.token_urlsafe(48)
     with _Listener() as listener, oauth_client(app) as client:
         client.redirect_uri = app.server.redirect_uri.format(port=listener.server_port)
@@ -33,7 +33,10 @@ def sign_in_by_redirect(app: OAuthApp, show: Callable[[str], None]) -> Token:
 
 
 class _Listener(ThreadingHTTPServer):
-    """It has threads because browsers open spare connections and leave them idle."""
+    """The loopback server to which the browser returns.
+
+    It has threads because browsers open spare connections and leave them idle.
+    """
 
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), _Redirect)
@@ -66,4 +69,4 @@ class _Redirect(BaseHTTPRequestHandler):
         self.server.answers.put(query)
 
     def log_message(self, format: str, *args: object) -> None:
-        """The request line holds the code."""
+        """Log nothing: the request line holds the code."""

@@ -11,7 +11,7 @@ from gateway.secret import Secret
 
 
 class Tokens:
-    """It keeps no token in memory, so a new `login` takes effect in a running server."""
+    """One account's access tokens. It keeps no token in memory, so a new `login` takes effect in a running server."""
 
     def __init__(self, app: OAuthApp) -> None:
         self.app = app

@@ -67,7 +67,10 @@ async def _speaks_tls(network: Network, endpoint: Endpoint) -> bool:
 
 
 def certificate_check(name: str, certificate: dict[str, Any] | None, shown: Callable[[str], str]) -> Check:
-    """`certificate` has been verified already. `shown` makes a server's words fit to print."""
+    """Judge a certificate's expiry.
+
+    `certificate` has been verified already. `shown` makes a server's words fit to print.
+    """
     if not certificate:
         return Check(name, "ok", "none: plain text, on this machine only")
     issuer = dict(pair for names in certificate["issuer"] for pair in names)

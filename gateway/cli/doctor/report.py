@@ -54,7 +54,10 @@ class Report:
 
 
 def failed(name: str, message: str, status: Status = "fail", *, cause: str = "", server_said: str = "") -> Check:
-    """From one of our error messages, whose first sentence says what is wrong and the rest what to do."""
+    """A check that did not pass.
+
+    From one of our error messages, whose first sentence says what is wrong and the rest what to do.
+    """
     problem, stop, remedy = message.partition(". ")
     return Check(
         name, status, problem + stop.strip(), remedy or "Correct it, and run doctor again.", cause, server_said

@@ -25,6 +25,7 @@ from gateway.workers.parser import Parser
 
 _DAYS_SEARCHED = 30
 _ROWS = 5
+_REPORT_IT = "Report it, with the output of `doctor --report`."
 
 
 class ToolTrial:
@@ -45,6 +46,8 @@ class ToolTrial:
 
     async def search(self) -> str:
         self._newest = (await self._run("search", folder=self._folder, limit=_ROWS))["messages"]
+        if not self._newest and any((await self._call.mailbox.imap()).refused.values()):
+            raise GatewayError(Code.CONNECTION_FAILED, f"search fails: the server gives none of the mail. {_REPORT_IT}")
         since = date.today() - timedelta(days=_DAYS_SEARCHED)
         await self._run("search", folder=self._folder, subject="mail-gateway", since=since.isoformat(), limit=1)
         return f"listed the newest {len(self._newest)} of one folder, and searched it by subject and date"
@@ -63,7 +66,7 @@ class ToolTrial:
             if error.code is Code.SERVER_BUSY:
                 raise
             problem = error.message.partition(". ")[0].removesuffix(".")
-            raise error.reworded(f"{name} fails: {problem}. Report it, with the output of `doctor --report`.") from None
+            raise error.reworded(f"{name} fails: {problem}. {_REPORT_IT}") from None
 
 
 class _OpenSession(CallSession):

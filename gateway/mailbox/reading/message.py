@@ -36,7 +36,10 @@ _WHOLE_NAME = re.compile(r" |\.[0-9]?[A-Za-z][A-Za-z0-9]{0,9}$")
 
 @dataclass(eq=False)
 class Message:
-    """With only its first three fields, as from a search row, it can still be given to `load_parts`."""
+    """A message, and what has been loaded of it.
+
+    With only its first three fields, as from a search row, it can still be given to `load_parts`.
+    """
 
     folder: Opened
     uid: int
@@ -52,6 +55,8 @@ class Message:
     """Those of which only the start is at hand."""
     parsed_here: bool = False
     """`root` is not the server's description, so its parts cannot be fetched: they are all in `data`."""
+    refused: bool = False
+    """The server would not give a part that was wanted."""
     erased: bool = False
     """It left the folder before all that was wanted of it had been fetched."""
 
@@ -140,6 +145,7 @@ async def load_parts(mailbox: Mailbox, wants: Iterable[Want]) -> None:
             if message.uid in rows:
                 _keep(message, rows[message.uid], lacking[message])
             elif message.uid in session.refused[message.folder.wire]:
+                message.refused = True
                 message.incomplete.update(lacking[message])
             else:
                 message.erased = True
@@ -237,7 +243,10 @@ async def _complete_headers(session: Session, messages: list[Message], length: i
 
 
 async def _complete_names(session: Session, messages: list[Message]) -> None:
-    """Servers cut an unquoted file name at its first space. The part's own header has the rest."""
+    """Restore file names that the server has cut short.
+
+    Servers cut an unquoted file name at its first space. The part's own header has the rest.
+    """
     answers = []
     for message in messages:
         await pace()

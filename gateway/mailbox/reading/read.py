@@ -120,6 +120,8 @@ def _content_warnings(reading: Reading) -> list[str]:
         warnings.append(hidden_text_warning(reading.body.hidden))
     if is_encrypted(reading.message.root) or clean(_ARMOR) in reading.body.text[:2000]:
         warnings.append("This message is encrypted, and the gateway has no key to read it.")
+    if reading.message.refused:
+        warnings.append("The server would not give all of this message, which may be damaged, so text is missing.")
     if reading.message.erased:
         warnings.append("This message was moved or erased while it was read, so text may be missing. Search again.")
     if reading.message.root.truncated:

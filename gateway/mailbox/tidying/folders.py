@@ -15,7 +15,7 @@ _SPECIAL = frozenset({"\\ALL", "\\ARCHIVE", "\\DRAFTS", "\\FLAGGED", "\\IMPORTAN
 
 
 async def create(mailbox: Mailbox, name: str) -> str:
-    """Returns the new folder's full name."""
+    """Create a folder. Returns the new folder's full name."""
     session = await mailbox.imap()
     folders = await mailbox.folders()
     full_name = await _free_name(session, folders, name.strip(" /"))
@@ -26,7 +26,7 @@ async def create(mailbox: Mailbox, name: str) -> str:
 
 
 async def rename(mailbox: Mailbox, name: str, new_name: str) -> tuple[str, str]:
-    """Returns the old and the new full name."""
+    """Rename a folder. Returns the old and the new full name."""
     session = await mailbox.imap()
     folders = await mailbox.folders()
     folder = _ordinary(folders, name)

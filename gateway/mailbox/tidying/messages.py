@@ -16,7 +16,7 @@ from gateway.imap.listing import Listed
 from gateway.imap.session import Pending, Session
 from gateway.mailbox.folders import GMAIL, Folders, ensure_role
 from gateway.mailbox.mailbox import Mailbox
-from gateway.mailbox.opening import Opened, open_folder, open_with
+from gateway.mailbox.opening import Opened, open_folder, open_with, refusal_notes
 from gateway.mailbox.tidying import labels, moving
 from gateway.monitoring.audit import Record
 
@@ -41,7 +41,7 @@ class Outcome:
     warning: str = ""
 
     def narrow_to(self, found: Collection[int]) -> None:
-        """Another program may remove a message while this call runs."""
+        """Count as missing the messages that are not among `found`: another program may remove one meanwhile."""
         self.missing = sorted(self.missing + [uid for uid in self.done if uid not in found])
         self.done = [uid for uid in self.done if uid in found]
 
@@ -54,6 +54,8 @@ async def copy(mailbox: Mailbox, selection: Selection, destination: str) -> Outc
     target = folders.require(destination)
     selection.record.destination = target.name
     _check_destination(folders, source, target, rows)
+    if folders.labels and folders.is_emptied(target.name):  # Gmail keeps no copy outside Trash and Spam
+        raise GatewayError(Code.INVALID_ARGUMENT, "On Gmail a copy to Trash or Spam would be a move. Use `move`.")
     await changes.transfer(session, "COPY", outcome.done, target.wire)
     return outcome
 
@@ -92,11 +94,11 @@ async def move(mailbox: Mailbox, selection: Selection, destination: str | None, 
         await changes.store(session, _not_drafts(rows), "+", [_DRAFT])
     arrived = await moving.move(session, outcome.done, target.wire)
     if not arrived.uids:
-        outcome.warning = "The server did not name the new UIDs. To undo, search the destination for the messages."
+        outcome.warning += "The server did not name the new UIDs. To undo, search the destination for the messages."
         return outcome
     outcome.narrow_to(arrived.uids)
     if folders.is_outbox(source.name):
-        outcome.warning = "There is no undo, as mail that is put in an Outbox may be sent."
+        outcome.warning += "There is no undo, as mail that is put in an Outbox may be sent."
     elif folders.labels:
         outcome.undo = _undo_with_labels(folders, source, target, rows, arrived)
     else:
@@ -129,7 +131,7 @@ async def erase(mailbox: Mailbox, selection: Selection) -> Outcome:
     if trash:
         arrived = await moving.move(session, uids, trash.wire)
         if not arrived.uids:
-            outcome.warning = "The messages are in Trash, but not erased: the server did not name their new UIDs."
+            outcome.warning += "The messages are in Trash, but not erased: the server did not name their new UIDs."
             return outcome
         outcome.narrow_to(arrived.uids)
         await open_folder(mailbox, trash.name, arrived.uidvalidity, write=True)
@@ -235,7 +237,8 @@ async def _look(mailbox: Mailbox, selection: Selection, *, write: bool) -> tuple
         mailbox, selection.folder, selection.uidvalidity, lambda s: _fetch_flags(s, selection.uids), write=write
     )
     selection.record.touched(source.name, sorted(rows))
-    return source, rows, Outcome(done=sorted(rows), missing=sorted(set(selection.uids) - rows.keys()))
+    warning = "".join(f"{note} " for note in refusal_notes(await mailbox.imap()))
+    return source, rows, Outcome(sorted(rows), sorted(set(selection.uids) - rows.keys()), warning=warning)
 
 
 def _fetch_flags(session: Session, uids: Collection[int]) -> Pending[dict[int, Row]]:
