@@ -106,7 +106,8 @@ def test_imap_syntax_in_a_query_stays_text(client, user):
 
 def test_a_large_folder_is_searched_by_what_is_shown(connect, user, relay, imap):
     multiply(user, message("Filler", "Nothing. " * 500), 7)
-    page = "<p style='font-family:Calibri'>The roof&nbsp;<b>leaks</b> at R&amp;D, said Herr M&uuml;ller. Insur<i>ance</i> <b>P</b>aid"
+    page = "<p style='font-family:Calibri'>The roof&nbsp;<b>leaks</b> at R&amp;D, "
+    page += "said Herr M&uuml;ller. Insur<i>ance</i> <b>P</b>aid"
     user.append(message("Page", None, html=page))
     user.append(
         message("Marks", None, html=f"<ol><li>CO<sub>2</sub> <a href='https://a.example/{'x' * 100}'>offer</a>")
@@ -165,6 +166,14 @@ def test_the_closest_messages(client, user, doublings):
     assert (result.data["messages"][0]["lacks"], "total" in result.data) == (["chimney"], False)
     assert client.call("search", query="chimney attic").data["total"] == 0
     assert "approximate" not in client.call("search", query="meeting gutter").data
+
+
+def test_a_miss_in_another_script_reads_no_mail_and_has_its_closest(client, user):
+    multiply(user, message("Привет", "Как дела?"), 10)
+    user.append(message("Крыша", "Крыша течёт над кухней."))
+    data = client.call("search", query="чердака").data
+    assert (data["total"], "skipped" in data) == (0, False)
+    assert subjects(client.call("search", query="крыша течёт чердака")) == ["Крыша"]
 
 
 def test_a_newsletter_that_has_every_word_by_chance_hides_nothing(client, user):

@@ -22,7 +22,7 @@ from gateway.mailbox.opening import Opened, open_with
 from gateway.mailbox.search import scope
 from gateway.mailbox.search.criteria import Keys, Narrowing, Translator, arguments, fitting
 from gateway.mailbox.search.local_filter import MOST_BODIES
-from gateway.mailbox.search.query import EVERYWHERE, Among, Query, evaluate
+from gateway.mailbox.search.query import EVERYWHERE, Among, Phrase, Query, evaluate
 from gateway.mailbox.search_each import search_each
 
 FEW_MESSAGES = 100
@@ -79,25 +79,33 @@ R = TypeVar("R", bound=Outcome)
 
 async def loosening(mailbox: Mailbox, query: Query, attempt: Callable[[Narrowing], Awaitable[R]]) -> R:
     """Run a search, and again with less narrowing if the server refuses its text or may have missed it."""
-    foreign = not all(text.isascii() for text in query.texts)
+    foreign = [letter for text in query.texts for letter in text if not letter.isascii()]
     try:
         first = await attempt(Narrowing.WORDS)
     except SearchRefused:
         if not query.texts:
             raise
         return await attempt(Narrowing.HALVES if foreign else Narrowing.NONE)
-    if (
-        not first.found_nothing
-        or first.narrowing is not Narrowing.WORDS
-        or GMAIL in (await mailbox.imap()).capabilities
-    ):
+    gmail = GMAIL in (await mailbox.imap()).capabilities
+    if not first.found_nothing or first.narrowing is not Narrowing.WORDS or gmail:
         return first
     has_time = mailbox.deadline.seconds_left > _SHARE_FOR_A_SECOND_TRY * mailbox.deadline.seconds
-    words, halves = (Translator(each).possible(query.condition) for each in (Narrowing.WORDS, Narrowing.HALVES))
-    has_halves = halves not in (words, Translator(Narrowing.NONE).possible(query.condition))
-    # Of several bare words, the closest messages have all but one, and so cover a split one.
-    may_be_split = query.needs_body and has_halves and has_time and len(query.bare_words) < 2
-    return await attempt(Narrowing.HALVES) if foreign or may_be_split else first
+    letters = [letter for letter in foreign if letter.isalnum()]
+    if (has_time and _may_be_split(query)) or (letters and not await _knows_letter(mailbox, query, letters[-1])):
+        return await attempt(Narrowing.HALVES)
+    return first
+
+
+def _may_be_split(query: Query) -> bool:
+    """Whether HALVES could find a word that markup splits. Of several bare words, the closest messages cover that."""
+    none, halves, words = (Translator(each).possible(query.condition) for each in list(Narrowing)[:3])
+    return query.needs_body and halves not in (none, words) and len(query.bare_words) < 2
+
+
+async def _knows_letter(mailbox: Mailbox, query: Query, letter: str) -> bool:
+    """Whether the server finds this letter in any subject. Some find nothing outside ASCII, and do not say so."""
+    probe = replace(query, conditions=(Phrase(("subject",), letter),))
+    return (await ask(mailbox, probe, Narrowing.WORDS, Asking())).count > 0
 
 
 async def candidates(mailbox: Mailbox, query: Query, narrowing: Narrowing, asking: Asking) -> Candidates:
