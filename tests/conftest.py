@@ -10,8 +10,8 @@ r"""The test rig. Everything is synchronous, and every server is a real one on l
 
 A test that uses `client`, `user`, `new_user` or `imap` runs once on each IMAP server: embedded, dovecot, cyrus.
 `@pytest.mark.servers("dovecot")` narrows that (`pytestmark` does it for a file), as does `-k dovecot`. Narrow whatever
-is not about IMAP. The mark can also name "courier", and the imitations "gmail" and "stalwart". `--also gmail` adds one
-to unmarked tests, and `--postfix` puts Postfix in the place of `smtp`.
+is not about IMAP. The mark can also name "courier", and the imitations "gmail" and "stalwart". Unmarked tests of
+TOOL_TESTS run on those too; `--also gmail` adds one to the rest, and `--postfix` puts Postfix in the place of `smtp`.
 A server that is not installed skips its tests, or with CI=true fails them.
 
 Users (support/user.py)
@@ -86,6 +86,11 @@ from tests.support.user import User
 
 IMAP_SERVERS = {server.name: server for server in (Embedded, Dovecot, Cyrus, Courier, Gmail, Stalwart)}
 USUAL_SERVERS = ("embedded", "dovecot", "cyrus")
+# These say what the tools do, so their unmarked tests run on every server.
+TOOL_TESTS = {
+    f"test_{name}.py"
+    for name in ("folders", "search", "thread", "waiting", "read_message", "read_attachment", "drafts", "organize")
+}
 
 settings.register_profile(
     "quick", max_examples=60, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -105,7 +110,8 @@ def pytest_configure(config):
 def pytest_generate_tests(metafunc):
     if "imap" in metafunc.fixturenames:
         marker = metafunc.definition.get_closest_marker("servers")
-        wanted = marker.args if marker else (*USUAL_SERVERS, *metafunc.config.getoption("also"))
+        usual = IMAP_SERVERS if metafunc.definition.path.name in TOOL_TESTS else USUAL_SERVERS
+        wanted = marker.args if marker else (*usual, *metafunc.config.getoption("also"))
         metafunc.parametrize("imap", [name for name in IMAP_SERVERS if name in wanted], indirect=True)
 
 

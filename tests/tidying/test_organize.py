@@ -21,6 +21,7 @@ def undo(client, result):
         assert "missing" not in client.call("organize", **arguments).data
 
 
+@pytest.mark.servers("embedded", "dovecot", "cyrus", "courier", "stalwart")  # test_gmail.py has Gmail's
 @pytest.mark.parametrize(("action", "folder"), [("archive", "Archive"), ("trash", "Trash"), ("move", "Junk")])
 def test_a_move_and_its_undo(client, user, action, folder):
     first, second, _ = fill(user, 3)
