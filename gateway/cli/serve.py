@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import click
+import pydantic
 
 from gateway.cli.options import settings_options, typed_flags
 from gateway.errors import ConfigError
@@ -25,6 +26,7 @@ def serve(**options: Any) -> None:
 
     Each flag has a variable: --send-allow is MAIL_SEND_ALLOW. The flag wins.
     """
+    gc.disable()  # until the imports are done: they make no garbage
     make_undumpable()
     return_freed_memory()
     settings = load_settings(typed_flags(options))
@@ -38,6 +40,8 @@ def serve(**options: Any) -> None:
 def _serve_stdio(settings: Settings) -> None:
     if not settings.has_configured_login:
         raise ConfigError("--stdio has no headers, so it needs a login: MAIL_USER and MAIL_PASSWORD, or --accounts.")
+    # The client waits for this start. The SDK has hundreds of models, and a session uses a dozen.
+    pydantic.BaseModel.model_config["defer_build"] = True
     import uvloop
 
     from gateway.cli.services import build_services
@@ -60,6 +64,7 @@ def _serve_http(settings: Settings) -> None:
 def _calm_the_collector() -> None:
     gc.freeze()  # else a full collection walks every imported module, while all calls wait
     gc.set_threshold(20_000)  # a call's rows are freed when it ends, so walking them meanwhile finds nothing
+    gc.enable()
 
 
 def _with_own_token(settings: Settings) -> Settings:
