@@ -5,7 +5,7 @@ Rules:
 - Calls share half of the budget and request bodies a quarter. Workers get what those do not hold. A call has its body
   before it asks for more, and workers never queue for memory, so no share can wait for another in a circle.
 - A small call never waits. Large calls leave room for middling ones, and one mailbox leaves room for the others.
-- Few calls may wait, and not for long, since each holds an IMAP session. The rest get SERVER_BUSY.
+- The queue has a length, and each wait a time. Past either, the answer is SERVER_BUSY.
 - When the calls that hold nearly all the memory wait for more, one goes over their share. So a single call
   always fits.
 """
@@ -15,7 +15,7 @@ import ctypes
 import gc
 import time
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass
 from typing import Self
 
@@ -25,7 +25,7 @@ from gateway.settings.model import MEGABYTE
 
 SMALL_BYTES = 2 * MEGABYTE
 
-_MOST_WAITING = 32
+MOST_WAITING = 128
 _LARGE = 1 / 16  # like the next two, of a share
 _SHARE_OF_LARGE_CALLS = 7 / 8
 _SHARE_OF_ONE_OWNER = 1 / 2
@@ -41,6 +41,8 @@ class Reservation:
         self._share = share
         self.owner = owner
         self.size = 0
+        self.before_waiting: Callable[[], Awaitable[float]] | None = None
+        """Lets its call prepare for a wait, and say how many seconds it can spare in place of the share's own limit."""
 
     async def add(self, size: int) -> None:
         """Wait until `size` more bytes may be used; not at all, if that is none or fewer. Raises SERVER_BUSY."""
@@ -117,9 +119,10 @@ class Share:
     async def _wait(self, request: _Request) -> None:
         began = time.monotonic()
         try:
-            if len(self._waiting) > _MOST_WAITING and request.reservation not in self._holders:
+            if len(self._waiting) > MOST_WAITING and request.reservation not in self._holders:
                 raise _busy()
-            async with asyncio.timeout(self._longest_wait):
+            prepare = request.reservation.before_waiting
+            async with asyncio.timeout(await prepare() if prepare else self._longest_wait):
                 await request.granted
         except TimeoutError:
             raise _busy() from None

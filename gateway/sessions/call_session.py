@@ -7,7 +7,7 @@ Rules:
   - Work passed to `run_detached`. A send that has begun DATA must finish, and file its Sent copy.
   - A first login, for a few seconds. Cut short it would count as a failed guess, and five of those lock out the
     right password.
-- The call's memory is given back with the session.
+- The call's memory is given back with the session. While it waits for memory, the session keeps no other call out.
 - The session may serve another call only if this one ended in time, on a connection that is known to be sound.
 - A mailbox's rates are charged only once its server has accepted the secret, or strangers could use them up.
 """
@@ -28,6 +28,7 @@ from gateway.sessions.pool import Lease, SessionPool
 T = TypeVar("T")
 
 _SECONDS_FOR_A_VERDICT = 5
+_SHARE_FOR_WAITING = 2 / 3  # of the time that a call has left
 _UNSOUND = (Code.TIMEOUT, Code.CONNECTION_FAILED, Code.SERVER_BUSY)
 
 
@@ -78,6 +79,7 @@ class CallSession:
         self._lease: Lease | None = None
 
     async def __aenter__(self) -> Self:
+        self.memory.before_waiting = self._step_aside
         return self
 
     async def __aexit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
@@ -136,6 +138,12 @@ class CallSession:
         await self._quota.charge_call()
         return self._lease.session
 
+    async def _step_aside(self) -> float:
+        """Make way for other calls, and return how many seconds this one may wait for memory."""
+        if self._lease:
+            await self._pool.step_aside(self._lease)
+        return self.deadline.seconds_left * _SHARE_FOR_WAITING
+
     def _in_first_login(self) -> bool:
         return self._opening is not None and not self._opening.done() and not self._pool.has_worked(self.login)
 
@@ -150,6 +158,7 @@ class CallSession:
 
     def _release(self, *, reusable: bool) -> None:
         self.memory.close()
+        self.memory.before_waiting = None  # a cycle would keep the call's mail in memory
         if self._opening:
             self._opening.cancel()
         if self._lease:

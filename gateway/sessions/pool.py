@@ -20,6 +20,7 @@ from gateway.errors import Cause, GatewayError, during
 from gateway.imap.connect import connect, log_in
 from gateway.imap.habits import Habit, LoginFacts
 from gateway.imap.session import Session
+from gateway.memory import MOST_WAITING
 from gateway.net.network import Network
 from gateway.sessions.guard import Attempt, Guard
 from gateway.sessions.slots import Slots, queue_deadline
@@ -69,7 +70,8 @@ class Lease:
     slots: ExitStack
     was_kept: bool
     logging_in: _LoggingIn
-    waiting: bool = False
+    waiting: bool = False  # for mail
+    stepped_aside: bool = False  # to wait for memory
 
     @property
     def reused(self) -> bool:
@@ -95,6 +97,7 @@ class SessionPool:
         self._server_slots = Slots(100, queue=2000, crowded="The gateway has too many calls on this mail server.")
         self._waiting_in_mailbox = Slots(2, queue=0, crowded="Two calls are waiting for mail in this mailbox already.")
         self._waiting_on_server = Slots(200, queue=0, crowded="Too many calls are waiting for mail on this server.")
+        self._stepped_aside = Slots(MOST_WAITING, queue=0, crowded="Too many calls with large mail are waiting.")
 
     def has_worked(self, login: Login) -> bool:
         """Whether the IMAP server has accepted this very secret before."""
@@ -150,11 +153,21 @@ class SessionPool:
             lease.slots.close()
             lease.slots, lease.waiting = slots, True
 
+    async def step_aside(self, lease: Lease) -> None:
+        """Count the lease as waiting for memory, which frees its slot on the server. Raises SERVER_BUSY."""
+        if not (lease.waiting or lease.stepped_aside):
+            slots = await self._take((self._stepped_aside, lease.entry.server))
+            lease.slots.pop_all()  # one of its two slots is given back now, and the other with the new one
+            self._server_slots.give_back(lease.entry.server)
+            slots.callback(self._mailbox_slots.give_back, lease.entry.mailbox)
+            lease.slots, lease.stepped_aside = slots, True
+
     def release(self, lease: Lease, *, reusable: bool) -> None:
         if lease.logging_in.went_ahead and lease.session.connection.pending:  # its reads may have been lost
             lease.session.habits.difference_update({Habit.RUNS_COMMANDS_BEHIND_LOGIN, Habit.TRIED_BEHIND_LOGIN})
+        has_slots = not (lease.waiting or lease.stepped_aside)  # kept without them, it would be one over the limit
         with lease.slots:
-            if reusable and lease.session.idle and not lease.waiting:  # kept, it would be one over the limit
+            if reusable and lease.session.idle and has_slots:
                 self._kept.keep(lease.entry)
             elif lease.was_kept:
                 self._discard(lease.entry)

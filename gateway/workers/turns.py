@@ -25,7 +25,7 @@ _TICK_SECONDS = 0.025
 _QUICK_SECONDS = 0.05
 _LITTLE_SECONDS = 0.6
 _MOST_QUICK = min(4 * CORES, 24)
-_MOST_SLOW = 48  # with the calls that wait for memory, this leaves a server some of its 100 sessions
+_MOST_SLOW = 48  # this leaves a mail server half of its 100 sessions
 _HALF_LIFE_SECONDS = 30
 _SHARE_OF_CLOCK = 0.1  # a turn that uses no CPU ages too, or a worker that sleeps would keep its place for ever
 

@@ -6,6 +6,8 @@ import contextlib
 import json
 import random
 import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -14,7 +16,7 @@ from hypothesis import strategies as st
 
 from gateway.arguments import ValueCounter
 from gateway.errors import GatewayError
-from gateway.memory import Share
+from gateway.memory import MOST_WAITING, Share
 from gateway.settings.model import MEGABYTE
 from tests.benchmarks.timing import side_by_side
 from tests.servers.background import wait_until
@@ -54,7 +56,9 @@ def test_a_long_wait_and_a_long_queue_end_in_server_busy():
     async def scenario():
         share = Share(160 * MEGABYTE, 0.05)
         await asked(share, "first", 140)
-        tasks = [asyncio.create_task(share.reservation(number).add(50 * MEGABYTE)) for number in range(40)]
+        tasks = [
+            asyncio.create_task(share.reservation(number).add(50 * MEGABYTE)) for number in range(MOST_WAITING + 8)
+        ]
         await asyncio.sleep(0)
         assert sum(task.done() for task in tasks) == 8
         errors = await asyncio.gather(*tasks, return_exceptions=True)
@@ -138,7 +142,7 @@ def test_stalled_uploads_hold_up_no_large_send(client, new_user, connect, user):
 
 @on_dovecot
 def test_large_forwards_stay_within_the_budget_and_give_their_memory_back(start_gateway, new_user):
-    gateway = start_gateway(*ALLOW_ALL, "--memory-mb", "128")
+    gateway = start_gateway(*ALLOW_ALL, "--memory-mb", "128", "--call-timeout", "300")
     mail = message(attachments=[("a.bin", random.Random(1).randbytes(6_000_000))])
     forwards = [(gateway.client(user := new_user()), user.append(mail)) for _ in range(8)]
 
@@ -152,6 +156,31 @@ def test_large_forwards_stay_within_the_budget_and_give_their_memory_back(start_
     assert forward(gateway.client(user), user.append(message())) is None  # loads the libraries
     idle = megabytes("VmRSS")
     codes = side_by_side(lambda each: forward(*each), forwards)
-    assert set(codes) <= {None, "SERVER_BUSY"} and codes.count(None) >= 2
+    assert codes == [None] * 8
     assert megabytes("VmHWM") < idle + 128
     wait_until(lambda: megabytes("VmRSS") < idle + 15)
+
+
+@on_dovecot
+def test_calls_that_queue_for_memory_leave_the_sessions_to_others(start_gateway, new_user, relay, imap, tmp_path):
+    """The gateway is given two sessions for the server: one for a stalled forward, and one for all the rest."""
+    (tmp_path / "sitecustomize.py").write_text(
+        "from gateway.sessions import pool\n"
+        "Slots = pool.Slots\n"
+        "pool.Slots = lambda limit, **more: Slots(2 if limit == 100 else limit, **more)"
+    )
+    flags = (*ALLOW_ALL, "--memory-mb", "128", "--call-timeout", "300")
+    gateway, wire = start_gateway(*flags, env={"PYTHONPATH": str(tmp_path)}), relay(imap)
+    mail = message(attachments=[("a.bin", bytes(6_000_000))])
+    *forwards, (bystander, _) = [
+        (gateway.client(user.via(imap=wire)), user.append(mail)) for user in [new_user() for _ in range(5)]
+    ]
+    wire.inject(rb"BODY.PEEK\[2\]", go_on := threading.Event())
+    with ThreadPoolExecutor(4) as threads:
+        drafts = [threads.submit(client.call, "draft", forward=uid, to="bob@example.org") for client, uid in forwards]
+        try:
+            wait_until(lambda: wire.sent.count(b"BODYSTRUCTURE") == 4)
+            assert bystander.call("search").code is None and not any(draft.done() for draft in drafts)
+        finally:
+            go_on.set()
+    assert [draft.result().code for draft in drafts] == [None] * 4
