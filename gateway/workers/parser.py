@@ -25,7 +25,8 @@ T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
 
 _QUICK_TEXT_BYTES = 32 * 1024
-_QUICK_CONVERSATION = 16_000
+_QUICK_CONVERSATION = 20_000
+_COST_OF_A_LINE = 10  # in characters
 _QUICK_BYTES = 256 * 1024
 _QUICK_NOTE = 4000
 _QUICK_MARKS = 100  # tables and links are what makes short Markdown slow
@@ -86,7 +87,7 @@ class Parser:
         return [Body("", cut=True, failure=own.code) if isinstance(own, GatewayError) else own for own in outcomes]
 
     async def conversation(self, texts: list[str], most: int, room: int) -> list[Page]:
-        if sum(map(len, texts)) <= _QUICK_CONVERSATION:
+        if sum(len(text) + _COST_OF_A_LINE * text.count("\n") for text in texts) <= _QUICK_CONVERSATION:
             return jobs.conversation(texts, most, room)
         return await self.run(jobs.conversation, texts, most, room)
 

@@ -22,7 +22,7 @@ def run(bench):
     mails = real_mail(bench, NEWSLETTERS)[:: 25 if bench.quick else 1]
     user = bench.user()
     client = bench.gateway(user).client(user)
-    browser = bench.enter_context(chromium())
+    page = mail_page(bench.enter_context(chromium()))  # one for all: a new one costs more than drawing a mail
     sums = dict.fromkeys(["With HTML", "Letters visible", "Letters lost", "Characters", "With links=full"], 0)
     sums |= {"Warned that the forms disagree": 0}
     seconds = 0
@@ -35,9 +35,7 @@ def run(bench):
         sums["With links=full"] += len(full.texts[0])
         sums["Warned that the forms disagree"] += "disagree" in str(brief.data.get("warnings"))
         if html := _html_of(mail):
-            page = mail_page(browser)
             visible = [text for text, seen in texts_on_screen(page, html) if seen]
-            page.close()
             sums["With HTML"] += 1
             sums["Letters visible"] += sum(len(_letters(text)) for text in visible)
             sums["Letters lost"] += sum(map(len, lost(visible, full.texts[0])))
