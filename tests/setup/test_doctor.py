@@ -236,7 +236,8 @@ def test_a_server_that_gives_no_mail_is_not_ready(doctor, user, imap, scripted):
 @pytest.mark.servers("stalwart")
 def test_a_report_has_what_a_bug_report_needs_and_nothing_private(gateway_env, new_user, smtp, tmp_path):
     user = new_user("ann.lee@private.example")
-    user.append(message("Confidential"), user.create("Divorce"))
+    user.create("Divorce")
+    user.append(message("Confidential"))
     smtp.fail("AUTH", f"535 5.7.8 No, {user.address}")
     accounts = write_accounts(tmp_path, entry("secretive", user, name="Ann Lee"))
     flags = ("--stdio", "--accounts", accounts, "--allow-send", "--send-allow", "boss@private.example")

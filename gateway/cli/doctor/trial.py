@@ -45,12 +45,13 @@ class ToolTrial:
         return f"{len(rows):,} listed; roles: {roles}"
 
     async def search(self) -> str:
+        """Search first by a filter, which travels with the command that opens the folder, as in most calls."""
+        since = date.today() - timedelta(days=_DAYS_SEARCHED)
+        await self._run("search", folder=self._folder, subject="mail-gateway", since=since.isoformat(), limit=1)
         self._newest = (await self._run("search", folder=self._folder, limit=_ROWS))["messages"]
         if not self._newest and any((await self._call.mailbox.imap()).refused.values()):
             raise GatewayError(Code.CONNECTION_FAILED, f"search fails: the server gives none of the mail. {_REPORT_IT}")
-        since = date.today() - timedelta(days=_DAYS_SEARCHED)
-        await self._run("search", folder=self._folder, subject="mail-gateway", since=since.isoformat(), limit=1)
-        return f"listed the newest {len(self._newest)} of one folder, and searched it by subject and date"
+        return f"searched one folder by subject and date, and listed its newest {len(self._newest)}"
 
     async def read(self) -> str:
         if not self._newest:
