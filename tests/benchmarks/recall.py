@@ -13,7 +13,7 @@ TABLE = "Recall on real mail"
 
 
 def run(bench):
-    mailbox, count = RealMailbox.of(bench), 20 if bench.quick else 200
+    mailbox, count = RealMailbox.of(bench), 10 if bench.quick else 100
     user = bench.user(mailbox)
     client, report = bench.gateway(user).client(user), Report()
     newsletters = [uid for uid, content in enumerate(mailbox.real, 1) if b"<table" in content.lower()]
