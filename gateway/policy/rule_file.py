@@ -5,6 +5,7 @@ by spelling a login differently.
 """
 
 import difflib
+import re
 import stringprep
 import tomllib
 import unicodedata
@@ -50,7 +51,7 @@ def loose_patterns_for(user: str) -> tuple[str, ...]:
 
 
 def _loose(name: str) -> str:
-    """One spelling for all that a mail server may take as one login: any case, width, quoting or form of the domain."""
+    """The login without the differences that a mail server may ignore: case, width, quoting, the domain's form."""
     kept = "".join(char for char in name if char != '"' and not stringprep.in_table_b1(char))
     local, at, domain = unicodedata.normalize("NFKC", kept).strip(" <>").rpartition("@")
     if at:
@@ -61,8 +62,30 @@ def _loose(name: str) -> str:
 
 
 def _left_out(value: Any) -> frozenset[str]:
-    """The entries of `except` or `blocked`, which may be empty."""
-    return frozenset(map(_loose, _users(value) if v.items(value) else ()))
+    """The entries of `except` or `blocked`, which may be empty.
+
+    A mistyped entry would match nobody and so leave its person in, which no one notices. So these are read strictly.
+    """
+    if not v.items(value):
+        return frozenset()
+    entries = frozenset(map(_loose, _users(value)))
+    for typed in re.split("[,;]", value if isinstance(value, str) else ",".join(value)):
+        if len(words := typed.split()) > 1 and not all("@" in word for word in words):
+            raise ValueError(
+                f"{typed.strip()!r} may be one login or several. Put commas between logins, and write a backslash twice"
+            )
+    for entry in sorted(entries):
+        if entry.startswith("mailto:") or not all(map(_is_domain, re.findall(r"@([^\\/@]*)", entry))):
+            raise ValueError(f"{entry!r} is not a login. Write it as ann@example.org")
+    return entries
+
+
+def _is_domain(text: str) -> bool:
+    try:
+        parse_domain(text)
+    except ValueError:
+        return False
+    return True
 
 
 def _users(value: Any) -> tuple[str, ...]:
@@ -105,7 +128,17 @@ def read_policy(path: Path) -> tuple[list[Rule], frozenset[str]]:
                 f"--policy {path}: {name!r} stands outside a rule, where only `blocked` may. "
                 "Start each rule with [[rule]]."
             )
-    return [_rule(path, number, table) for number, table in enumerate(tables, 1)], blocked
+    rules = [_rule(path, number, table) for number, table in enumerate(tables, 1)]
+    _refuse_bare_domains(path, rules, blocked)
+    return rules, blocked
+
+
+def _refuse_bare_domains(path: Path, rules: list[Rule], blocked: frozenset[str]) -> None:
+    """Refuse `example.org` typed for `@example.org`. It looks like `ann.lee`, so only the file's own domains tell."""
+    left_out = blocked.union(*(rule.excepted for rule in rules))
+    names = left_out.union(*(rule.users for rule in rules))
+    for domain in sorted(left_out & {name.rpartition("@")[2] for name in names if "@" in name}):
+        raise ConfigError(f"--policy {path}: {domain!r} in `blocked` or `except` is a domain. Write @{domain}.")
 
 
 def _rule(path: Path, number: int, table: dict[str, Any]) -> Rule:

@@ -70,6 +70,11 @@ def test_no_spelling_of_a_login_slips_past_blocked_or_except(rules, spelling):
     assert not loaded.blocking("kimi@bücher.example") and loaded.rights("kimi@bücher.example").allow_delete
 
 
+@pytest.mark.parametrize("login", ["ann.lee", "ann@localhost", r"EXAMPLE\tom", r"ann@example.org\shared@example.org"])
+def test_each_form_of_login_can_be_blocked(rules, login):
+    assert rules(f"blocked = ['{login}', 'bob@example.org cy@example.org']\n{ANN}").blocking(login)
+
+
 def test_an_exception_keeps_what_other_rules_give(rules):
     own_rule = '[[rule]]\nusers = ["intern@example.org"]\nallow_organize = false\nallow_delete = true'
     rights = rules(EXAMPLE + own_rule).rights("intern@example.org")
@@ -115,6 +120,13 @@ def test_it_reads_the_same_however_it_was_saved(rules, saved):
         (ANN + "allow_send =", {}, "is not valid TOML"),
         (ANN + 'blocked = ["bob@example.org"]', {}, "rule 1, blocked: move it to the top"),
         ('blocked = ["*@example.org"]', {}, "blocked: expected logins"),
+        ('blocked = ["mailto:bob@example.org"]', {}, "is not a login"),
+        ('blocked = ["bob@"]', {}, "is not a login"),
+        ('blocked = ["bob@example.org|cy@example.org"]', {}, "is not a login"),
+        ('blocked = ["bob @example.org"]', {}, "may be one login or several"),
+        (r'blocked = ["EXAMPLE\tom"]', {}, "write a backslash twice"),
+        ('[[rule]]\nusers = "*"\nexcept = ["Ann Lee"]', {}, "rule 1, except: 'Ann Lee' may be"),
+        ('blocked = ["Example.org"]\n' + ANN, {}, "Write @example.org"),
         ("blocked = true", {}, "blocked: expected a list"),
         (ANN + 'except = ["ann@exmaple.org"]', {}, "rule 1, except: ann@exmaple.org is not among"),
         (ANN.encode("utf-16"), {}, "Save it as UTF-8"),
