@@ -131,6 +131,7 @@ def test_each_uid_stands_under_its_own_folder_and_each_change_names_its_destinat
     }
     assert line("read_message", uid=answer, folder="sent") == {"outcome": "ok", "folder": sent, "uids": [answer]}
     assert line("read_attachment", uid=asked, index=0) == inbox
+    assert [line("search")["folder"], line("search", query="Plan")["folder"]] == ["INBOX", "*"]
 
     files = [{"uid": asked, "index": 0}, {"uid": answer, "folder": "sent"}, {"name": "b.txt", "text": "B"}]
     drafted = line("draft", to=BOB, attachments=files)

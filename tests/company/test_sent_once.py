@@ -11,9 +11,10 @@ from pathlib import Path
 import pytest
 from redis import Redis
 
-from tests.company.support import at_once, in_background
+from tests.company.support import STATE_KEY, at_once, in_background
 from tests.servers.background import stop_group, wait_until
 from tests.servers.ports import LOOPBACK, Endpoint
+from tests.servers.redis import Redis as RedisServer
 from tests.support.gateway import ALLOW_ALL, run_command
 
 pytestmark = pytest.mark.servers("dovecot")
@@ -53,8 +54,11 @@ class EmbeddedStore:
 
 
 class RedisStore:
-    def __init__(self, redis, env):
-        self.redis, self.env = redis, env
+    def __init__(self, redis):
+        self.redis, self.env = redis, {"MAIL_STATE_URL": redis.url, "MAIL_STATE_KEY": STATE_KEY}
+
+    def through(self, wire):
+        return self.env | {"MAIL_STATE_URL": f"redis://{LOOPBACK}:{wire.endpoint.port}"}
 
     @contextlib.contextmanager
     def stalled(self, server):
@@ -79,11 +83,31 @@ class RedisStore:
         self.redis.launch(self.redis.process.args, self.redis.port)
 
 
-@pytest.fixture(params=["sqlite", "redis"])
-def store(request, tmp_path):
-    if request.param == "sqlite":
-        return EmbeddedStore(tmp_path / "state")
-    return RedisStore(request.getfixturevalue("redis"), request.getfixturevalue("shared_state"))
+@pytest.fixture(scope="module")
+def embedded_store(tmp_path_factory):
+    return EmbeddedStore(tmp_path_factory.mktemp("embedded") / "state")
+
+
+@pytest.fixture
+def redis_store(shared):
+    return RedisStore(shared(RedisServer))
+
+
+@pytest.fixture(params=["embedded_store", "redis_store"])
+def store(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def running_on(gateway, new_user):
+    """running_on(store) is a gateway that all tests of that store share; with `second`, another. It is able to send."""
+
+    def running(store, second=False):
+        server = gateway(*ALLOW_ALL, *(("--log-format", "json") if second else ()), env=store.env)
+        assert when_back(server.client(new_user()), NOTE) == "sent"
+        return server
+
+    return running
 
 
 class HeldSends:
@@ -141,7 +165,7 @@ def hold_sends(new_user, relay, imap, smtp):
     return lambda server: HeldSends(server, new_user, relay, imap, smtp)
 
 
-def test_a_kill_at_each_step(store, start_gateway, hold_sends, tmp_path):
+def test_a_kill_at_each_step(store, start_gateway, running_on, hold_sends, tmp_path):
     audit = tmp_path / "audit.jsonl"
     server = start_gateway(*ALLOW_ALL, "--audit-log", audit, env=store.env)
     sends = hold_sends(server)
@@ -157,13 +181,13 @@ def test_a_kill_at_each_step(store, start_gateway, hold_sends, tmp_path):
             assert lines[user.address]["message_id"] == delivery.message["Message-ID"]
             assert lines[user.address]["recipients"] == delivery.recipients
 
-    assert sends.repeat(start_gateway(*ALLOW_ALL, env=store.env)) == expected("sent", UNKNOWN, "duplicate")
+    assert sends.repeat(running_on(store)) == expected("sent", UNKNOWN, "duplicate")
     assert sends.deliveries() == expected(1, 1, 1)
 
 
 @pytest.mark.parametrize("fault", ["stalled", "failed", "restarted"])
-def test_a_fault_of_the_store_at_each_step(store, fault, start_gateway, hold_sends):
-    server = start_gateway(*ALLOW_ALL, env=store.env)
+def test_a_fault_of_the_store_at_each_step(store, fault, running_on, hold_sends):
+    server = running_on(store)
     sends = hold_sends(server)
     with getattr(store, fault)(server):
         first = sends.release()
@@ -174,7 +198,7 @@ def test_a_fault_of_the_store_at_each_step(store, fault, start_gateway, hold_sen
         assert first == expected("SERVER_BUSY", "sent", "sent")
         assert sends.deliveries() == expected(0, 1, 1)
         # After a stall, another process must learn the truth from the store alone.
-        repeater = start_gateway(*ALLOW_ALL, env=store.env) if fault == "stalled" else server
+        repeater = running_on(store, second=True) if fault == "stalled" else server
         assert sends.repeat(repeater) == expected("sent", "duplicate", "duplicate")
     assert sends.deliveries() == expected(1, 1, 1)
 
@@ -198,35 +222,34 @@ def test_no_deadline_stops_an_upload_and_no_repeat_joins_it(gateway, user, relay
     assert until_not("TIMEOUT", client, KEYED) == "duplicate" and len(user.deliveries) == 1
 
 
-def test_a_mark_whose_answer_is_lost_is_taken_back(start_gateway, shared_state, redis, relay, user):
-    wire = relay(Endpoint(redis.port, "plain"))
+def test_a_mark_whose_answer_is_lost_is_taken_back(start_gateway, redis_store, running_on, relay, user):
+    wire = relay(Endpoint(redis_store.redis.port, "plain"))
     lost = wire.cut(b"2 begun", after=True)
-    cut_off = start_gateway(
-        *ALLOW_ALL, env=shared_state | {"MAIL_STATE_URL": f"redis://{LOOPBACK}:{wire.endpoint.port}"}
-    )
-    other = start_gateway(*ALLOW_ALL, env=shared_state)
+    cut_off, other = start_gateway(*ALLOW_ALL, env=redis_store.through(wire)), running_on(redis_store)
     assert cut_off.client(user).call("send", **NOTE).code == "SERVER_BUSY" and lost.fired
     wait_until(lambda: "The state store is back" in cut_off.log)
     assert outcome(other.client(user).call("send", **NOTE)) == "sent" and len(user.deliveries) == 1
 
 
 def test_a_mark_that_lands_late_does_nothing_though_its_gateway_is_gone(
-    start_gateway, shared_state, redis, relay, user
+    start_gateway, redis_store, running_on, relay, user
 ):
+    redis = redis_store.redis
+
     def pause():
         redis.process.send_signal(signal.SIGSTOP)
         yield b""
 
     wire = relay(Endpoint(redis.port, "plain"))
     wire.inject(b"2 begun", pause())
-    doomed = start_gateway(
-        *ALLOW_ALL, env=shared_state | {"MAIL_STATE_URL": f"redis://{LOOPBACK}:{wire.endpoint.port}"}
-    )
-    assert doomed.client(user).call("send", **NOTE).code == "SERVER_BUSY"
-    doomed.process.kill()
-    doomed.process.wait()
-    redis.process.send_signal(signal.SIGCONT)
-    other = start_gateway(*ALLOW_ALL, env=shared_state)
+    doomed = start_gateway(*ALLOW_ALL, env=redis_store.through(wire))
+    try:
+        assert doomed.client(user).call("send", **NOTE).code == "SERVER_BUSY"
+        doomed.process.kill()
+        doomed.process.wait()
+    finally:
+        redis.process.send_signal(signal.SIGCONT)
+    other = running_on(redis_store)
     assert outcome(other.client(user).call("send", **NOTE)) == "sent" and len(user.deliveries) == 1
 
 
@@ -276,13 +299,13 @@ def test_without_a_folder_to_write_reading_goes_on_and_send_says_what_to_fix(
     assert outcome(start_gateway(*ALLOW_ALL, *flags).client(user).call("send", **NOTE)) == "duplicate"
 
 
-def test_what_1_0_0_wrote_still_stops_a_repeat(start_gateway, shared_state, redis, new_user):
+def test_what_1_0_0_wrote_still_stops_a_repeat(redis_store, running_on, new_user):
     """The file holds four sends, their results, and what release 1.0.0 then had in Redis and in Sent."""
     old = json.loads(Path(__file__).with_name("ledger-1.0.0.json").read_text())
     user = new_user(old["user"])
-    client = start_gateway(*ALLOW_ALL, env=shared_state).client(user)
+    client = running_on(redis_store).client(user)
     keyed = old["sends"][0]
-    with Redis.from_url(redis.url) as store:
+    with Redis.from_url(redis_store.redis.url) as store:
         store.mset(old["redis"])
         results = at_once(lambda send: client.call("send", **send["arguments"]), old["sends"])
         assert [result.code or result.data for result in results] == [
