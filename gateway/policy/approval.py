@@ -33,13 +33,13 @@ def check_sender(sender: Address, rights: Rights, user: str) -> None:
 
 
 def check_reply_to(reply_to: Sequence[Address], sender: Address, rights: Rights) -> None:
-    """Answers, which quote the mail, go wherever Reply-To says."""
+    """Refuse a Reply-To outside --send-allow, since answers would carry the quoted mail there."""
     if refused := outside_allow_list(distinct(reply_to, [sender]), rights):
         raise _refusal("`reply_to` must be the sender or within --send-allow. Leave it out or empty.", refused)
 
 
 def check_additions(before: Sequence[Address], outgoing: OutgoingHeaders, rights: Rights) -> None:
-    """For a draft that the person began: they would send it without looking at its recipients again."""
+    """Refuse new recipients outside --send-allow in a draft that the person began, and might send without a look."""
     if refused := outside_allow_list(distinct(outgoing.recipients, before), rights):
         message = (
             "This draft was begun in another mail program, so no recipient outside --send-allow may be added to it. "
@@ -86,6 +86,7 @@ def outside_allow_list(addresses: Sequence[Address], rights: Rights) -> list[str
 
 
 def _headers_agree(outgoing: OutgoingHeaders, data: bytes) -> bool:
+    """Whether the message's headers name exactly the approved addresses, each field once."""
     block = data[: data.find(b"\r\n\r\n")].decode(errors="replace")
     if not block.count("\r\n") == block.count("\r") == block.count("\n"):
         return False

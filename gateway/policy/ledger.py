@@ -187,7 +187,7 @@ class Entry:
         return [*([(self._by_key, _KEY_SECONDS)] if self._by_key else []), (self.by_content, _REPEAT_SECONDS)]
 
     def _read(self, value: str | None) -> Receipt | None:
-        """What an entry means for this call."""
+        """The receipt in a stored entry, or None if the send may go ahead. Raises as `earlier` does."""
         if not value or _state(value) == "claimed":
             return None
         if value.startswith("2 "):

@@ -39,7 +39,7 @@ class Rates:
         }
 
     async def charge(self, kind: Kind, mailbox_key: str, rights: Rights, amount: int = 1) -> None:
-        """Raises RATE_LIMIT_EXCEEDED; or for sends, SERVER_BUSY while the store is down."""
+        """Spend from one rate. Raises RATE_LIMIT_EXCEEDED; or for sends, SERVER_BUSY while the store is down."""
         limit, period = _limit(kind, rights), _PERIODS[kind]
         if not limit or not amount:
             return

@@ -99,7 +99,7 @@ def _is_stricter(value: Any, floor: Any) -> bool:
 
 
 def _size(value: bool | int) -> float:
-    """A rate of 0 is no limit."""
+    """How much a switch or a number grants, for comparing. A rate of 0 is no limit."""
     return value if isinstance(value, bool) else value or math.inf
 
 

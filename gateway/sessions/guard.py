@@ -72,7 +72,7 @@ class Guard:
         )
 
     def has_worked(self, fingerprint: str) -> bool:
-        """Whether this process has seen them work, and not seen them rejected since."""
+        """Whether this process has seen these credentials work, and not seen them rejected since."""
         return bool(self._proven_here.get(fingerprint))
 
     async def is_proven(self, fingerprint: str) -> bool:

@@ -8,7 +8,7 @@ from gateway.state.table import Table
 
 
 class MemorySection(Entries):
-    """Bounded tables. The memory storage of `limits` has no bound, and starts a thread job for each key on each hit."""
+    """Entries in bounded tables. The memory storage of `limits` would have no bound."""
 
     def __init__(self) -> None:
         self._values: Table[str] = Table()

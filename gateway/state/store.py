@@ -83,7 +83,10 @@ class Store(Entries):
 
     @abstractmethod
     def section(self, name: str, *, brief: bool = False) -> Entries:
-        """See the rules above. What is `brief` need not outlive a restart, so a lone server keeps it in memory."""
+        """A named part of the store that never raises, and forgets its oldest entries when full.
+
+        What is `brief` need not outlive a restart, so a lone server keeps it in memory.
+        """
 
     def apart(self, name: str) -> "Store":
         """The same store, for entries that strangers can add but that must not be forgotten.

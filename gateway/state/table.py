@@ -10,7 +10,7 @@ MAX_ENTRIES = 50_000
 
 
 class Table(Generic[V]):
-    """When full, it drops the entry that was written longest ago."""
+    """Values by key, each with a time to live. When full, it drops the entry that was written longest ago."""
 
     def __init__(self, *, size: int = MAX_ENTRIES) -> None:
         self._size = size
