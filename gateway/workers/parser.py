@@ -12,7 +12,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, TypeVarTuple
 from gateway.content.body import Body, Form, Parts
 from gateway.content.compose.order import Content, Order
 from gateway.content.documents.output import File
-from gateway.content.pacing import pace
+from gateway.content.pacing import paced
 from gateway.content.pages import Page
 from gateway.content.parts import Part
 from gateway.errors import GatewayError
@@ -79,8 +79,7 @@ class Parser:
         done: dict[int, Body | GatewayError] = {}
         for index, (plain, html) in enumerate(forms):
             if not html and _is_short_text(plain):
-                done[index] = jobs.body(plain, html, form, limit)
-                await pace()
+                done[index] = await paced(sum(len(data) for _, data in plain), jobs.body, plain, html, form, limit)
         rest = {index: (plain, html, form, limit) for index, (plain, html) in enumerate(forms) if index not in done}
         done.update(zip(rest, await self.run_each(jobs.body, rest.values()), strict=True))
         outcomes = (done[index] for index in range(len(forms)))

@@ -197,7 +197,7 @@ SHOWING_PAGES = """
     <span style="width:0;height:0">WORD</span>
     <div style="fill:white">WORD</div>
     <div style="max-height:0"><p>WORD</p></div>
-    <div style="max-height:0"><p style="background:navy;height:60px"></div><p style="color:#fff;position:relative">WORD
+    <p style="background:navy;height:60px;margin:0 0 -30px"><p style="max-height:0;color:#fff">WORD
     <div style="display:grid"><p style="grid-area:1/1;background:navy"><p style="grid-area:1/1;color:#fff">WORD</div>
     <div style="background:#036;height:30px"></div><div style="margin-top:-28px;color:white">WORD</div>
 """

@@ -65,7 +65,11 @@ def place_of(style: Style, em: float, outer: Place) -> Place:
         pixels("text-indent") if "text-indent" in style else indent,
         scale * own_scale,
         positioned or position != "static",
-        overlaid or position != "static" or down < -_LINE or "grid-area" in style or _is_capped_at_zero(style, em),
+        overlaid
+        or position in ("absolute", "fixed")
+        or down < -_LINE
+        or "grid-area" in style
+        or _is_capped_at_zero(style, em),
     )
 
 
