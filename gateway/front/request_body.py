@@ -7,8 +7,8 @@ Rules:
 """
 
 import asyncio
-from collections.abc import Hashable
-from contextlib import ExitStack
+from collections.abc import AsyncIterator, Hashable
+from contextlib import ExitStack, asynccontextmanager
 
 from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
@@ -17,7 +17,7 @@ from starlette.types import Message, Receive, Scope
 from gateway.accounts.login import Proof
 from gateway.accounts.principal import Principal
 from gateway.arguments import MOST_VALUES, ValueCounter
-from gateway.errors import Code, GatewayError
+from gateway.errors import Cause, Code, GatewayError
 from gateway.front.services import Services
 from gateway.memory import Reservation
 from gateway.settings.model import MEGABYTE, Settings
@@ -93,16 +93,31 @@ async def _accepted_mailbox(services: Services, principal: Principal) -> Hashabl
     if principal.proof is not Proof.HEADERS:
         return principal.identity
     login = await principal.login()
-    if not services.sessions.has_worked(login):
-        try:
+    if services.sessions.has_worked(login):
+        return login.imap_key
+    try:
+        async with _time_to_log_in(services.settings):
             lease = await services.sessions.acquire(login, principal.address, verify=False)
-            services.sessions.release(lease, reusable=True)
-        except GatewayError as error:
-            if error.code is not Code.CONNECTION_FAILED or not login.smtp:
-                raise
-            (await services.submission.smtp.open(login, principal.address)).close()  # a send needs no IMAP
-            return login.smtp_key
-    return login.imap_key
+        services.sessions.release(lease, reusable=True)
+        return login.imap_key
+    except GatewayError as error:
+        is_wrong = error.code is Code.AUTH_FAILED and error.cause is not Cause.AUTH_DISABLED
+        if is_wrong or not login.smtp:
+            raise
+    async with _time_to_log_in(services.settings):  # a send needs no IMAP
+        (await services.submission.smtp.open(login, principal.address)).close()
+    return login.smtp_key
+
+
+@asynccontextmanager
+async def _time_to_log_in(settings: Settings) -> AsyncIterator[None]:
+    """No call has begun, so no call's deadline would end a login that the server never answers."""
+    try:
+        async with asyncio.timeout(settings.call_timeout / 2):
+            yield
+    except TimeoutError:
+        message = "The mail server did not answer the login. Nothing was done: try again later."
+        raise GatewayError(Code.CONNECTION_FAILED, message, cause=Cause.DEADLINE) from None
 
 
 def _too_large(most: int) -> GatewayError:

@@ -119,6 +119,21 @@ def test_a_large_or_wide_body_needs_an_accepted_login(connect, new_user):
 
 
 @on_dovecot
+@pytest.mark.parametrize("imap_is", ["well", "silent", "turned off"])
+def test_a_large_send_may_be_the_very_first_call(imap_is, gateway, user, relay, imap, scripted):
+    server, route = gateway(*ALLOW_ALL), user
+    if imap_is == "silent":
+        server, wire = gateway(*ALLOW_ALL, "--call-timeout", "12"), relay(imap)
+        wire.stall(b"AUTHENTICATE|LOGIN")
+        route = user.via(imap=wire)
+    elif imap_is == "turned off":
+        route = user.via(imap=scripted({"^(AUTHENTICATE|LOGIN)": ["$tag NO [PRIVACYREQUIRED] IMAP is disabled"]}))
+    file = {"name": "a.bin", "base64": base64.b64encode(bytes(200_000)).decode()}
+    assert server.client(route).call("send", to="bob@example.org", body="Here", attachments=[file]).code is None
+    assert len(user.deliveries) == 1
+
+
+@on_dovecot
 def test_nobody_may_send_very_many_values(client):
     refused = client.call("search", **{f"a{number}": 0 for number in range(30_000)})
     assert refused.status == 413 and "20,000 values" in refused.text
