@@ -2,8 +2,9 @@
 
 Rules:
 - A call reserves memory before it downloads, reads or builds anything large, and gives all of it back when it ends.
-- Calls share half of the budget and request bodies a quarter. Workers get what those do not hold. A call has its body
-  before it asks for more, and workers never queue for memory, so no share can wait for another in a circle.
+- Calls share half of the budget and request bodies a quarter. Workers get what those do not hold, up to three
+  quarters. A call has its body before it asks for more, and workers never queue for memory, so no share can wait for
+  another in a circle.
 - A small call never waits. Large calls leave room for middling ones, and one mailbox leaves room for the others.
 - The queue has a length, and each wait a time. Past either, the answer is SERVER_BUSY.
 - When the calls that hold nearly all the memory wait for more, one goes over their share. So a single call
@@ -76,7 +77,8 @@ class MemoryBudget:
 
     @property
     def for_workers(self) -> int:
-        return max(self.total - self.calls.reserved - self.bodies.reserved, self.total // 4)
+        free = self.total - self.calls.reserved - self.bodies.reserved
+        return min(max(free, self.total // 4), self.total * 3 // 4)
 
 
 class Share:

@@ -30,7 +30,7 @@ from gateway.workers.sandbox import Sandbox
 from gateway.workers.wire import FORK, REQUEST, Event, Setup
 from gateway.workers.worker import limit_memory, own_memory, peak_memory, work
 
-_FOR_BODIES = ("gateway.workers.jobs", "gateway.content.charset", "gateway.content.html.convert")
+_FOR_BODIES = ("gateway.content.charset", "gateway.content.html.convert")
 _CROWD = 4
 _MOST_DESCRIPTORS = 64  # it holds a handful, however many workers there are
 _INNER_IMPORT = re.compile(r"^ +(?:from|import) (?!gateway)([\w.]+)(?: import .*| as \w+| +#.*)?$", re.MULTILINE)
@@ -60,9 +60,10 @@ class _ForkServer:
         wakeup.setblocking(False)
         signal.set_wakeup_fd(wakeup.fileno(), warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
-        select.select([self._control], [], [])
-        list(_preload(_FOR_BODIES))
-        loading = _preload(found.name for found in pkgutil.walk_packages(content.__path__, "gateway.content."))
+        if not self._control.recv(1, socket.MSG_PEEK):
+            return
+        loading = _load()
+        next(loading)
         loaded = False
         while True:
             ready, _, _ = select.select([self._control, child_ended], [], [], None if loaded else 0)
@@ -128,6 +129,17 @@ class _ForkServer:
 
     def _say(self, message: object) -> None:
         self._control.sendall(json.dumps(message).encode() + b"\n")
+
+
+def _load() -> Iterator[bool]:
+    """Load what bodies need in the first step, and the rest of `content` in many small ones."""
+    from gateway.workers import rehearsals
+
+    list(_preload(_FOR_BODIES))
+    rehearsals.read_body()
+    yield True
+    yield from _preload(found.name for found in pkgutil.walk_packages(content.__path__, "gateway.content."))
+    rehearsals.read_file()
 
 
 def _preload(names: Iterable[str]) -> Iterator[bool]:

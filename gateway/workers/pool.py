@@ -4,6 +4,9 @@ Rules:
 - A worker serves one mailbox, and is never given to another.
 - It ends with its job, or its batch of jobs, so that no library's state outlives them. Only a worker that has run
   nothing but stateless jobs is kept for a moment, for that mailbox's next.
+- A spare worker for text and one for files are forked ahead, so that a call seldom waits for a fork. A spare has seen
+  no mail, and belongs to the mailbox that takes it.
+- When no job has come for long, all these processes end and give their memory back.
 - Each job has an outcome of its own. When one is cut short, the rest of its batch goes on in a new worker.
 - A limit that a job passes is TOO_LARGE. Anything else that goes wrong is our fault: INTERNAL, logged and counted.
 """
@@ -24,7 +27,7 @@ from gateway.errors import Cause, Code, GatewayError
 from gateway.memory import MemoryBudget
 from gateway.monitoring.metrics import Metrics
 from gateway.settings.model import MEGABYTE
-from gateway.workers import jobs, wire
+from gateway.workers import jobs, rehearsals, wire
 from gateway.workers.processes import ForkServer, Worker
 from gateway.workers.turns import WORKER_BYTES, Turn, Turns
 from gateway.workers.wire import Answer, Event, Job, Limits, Setup
@@ -36,8 +39,10 @@ T = TypeVar("T")
 _LEAST_WORKER_BYTES = 256 * MEGABYTE
 _CPU_SECONDS = 12
 _STALL_SECONDS = 4
-_IDLE_SECONDS = 2
-_IDLE_SHARE = 3 / 4  # of the memory that workers may use
+_FOR_A_REHEARSAL = Limits(_CPU_SECONDS, _CPU_SECONDS)
+_IDLE_SECONDS = 5
+_QUIET_SECONDS = 600
+_IDLE_SHARE = 7 / 8  # of the memory that workers may use
 _MOST_WORKERS_FOR_A_BATCH = 4
 _SEND_JOBS, _SEND_BYTES = 16, 128 * 1024  # how much a worker is sent at a time
 _SPARE_ANSWER_BYTES = 32 * MEGABYTE
@@ -81,12 +86,14 @@ class Workers:
         self._memory = max(self._budget.total // 2, _LEAST_WORKER_BYTES)
         self._running: ForkServer | None = None
         self._idle: dict[Hashable, tuple[Worker, asyncio.TimerHandle]] = {}
+        self._spares: dict[bool, Worker] = {}  # by whether they are for stateless jobs
+        self._quiet: asyncio.TimerHandle | None = None
         self._turns = Turns(self._make_room)
         self._closed = False
 
     def start(self) -> None:
-        """Get ready for the first mail without waiting, and log what the sandbox cannot do here."""
-        self._fork_server().gaps.add_done_callback(lambda gaps: self._log_start(gaps.result()))
+        """Try the sandbox without waiting for the result, and log what it cannot do here."""
+        self._fork_server().gaps.add_done_callback(lambda gaps: self._started(gaps.result()))
 
     async def sandbox_gaps(self) -> list[str] | None:
         """What a worker can do here that it should not, each with its remedy. None if no worker can start."""
@@ -114,15 +121,18 @@ class Workers:
             # Another worker costs as much as several bodies, or about one file.
             worthwhile = 1 + (len(tasks) - 1) // (_SEND_JOBS if stateless else 1)
             count = min(worthwhile, self._turns.free_cores or 1, _MOST_WORKERS_FOR_A_BATCH)
+            self._put_off_rest()
             with suppress(TimeoutError):
                 async with asyncio.timeout_at(deadline):
                     await _side_by_side([self._work_off(owner, queue, stateless, count) for _ in range(count)])
+                await self._fork_spare(stateless)
         return [task.outcome for task in tasks]
 
     async def close(self) -> None:
         self._closed = True
-        for owner in list(self._idle):
-            self._retire(owner)
+        if self._quiet:
+            self._quiet.cancel()
+        self._dismiss_unused()
         if self._running:
             await self._running.close()
 
@@ -132,7 +142,7 @@ class Workers:
             while queue and not turn.evicted and not self._closed:
                 try:
                     idle = self._take_idle(owner) if stateless else None
-                    worker = idle or await self._fork_server().fork()
+                    worker = idle or _if_alive(self._spares.pop(stateless, None)) or await self._fork_server().fork()
                 except OSError as error:
                     queue.popleft().outcome = self._fault("start", exception=type(error).__name__)
                     continue
@@ -212,11 +222,44 @@ class Workers:
             self._running = ForkServer(Setup(self._memory, self._private))
         return self._running
 
-    def _log_start(self, gaps: list[str] | None) -> None:
+    def _started(self, gaps: list[str] | None) -> None:
         if gaps is None and not self._closed:
             self._fault("start")
         for gap in gaps or ():
             log.warning("Workers are not fully confined", extra={"fields": {"gap": gap}})
+        if not self._quiet:  # no job has come yet
+            self._rest()
+
+    async def _fork_spare(self, stateless: bool) -> None:
+        """Only while no job runs: on a busy gateway the spare would be taken before it had rehearsed."""
+        if stateless in self._spares or not (self._turns.are_over and self._running and self._running.alive):
+            return
+        with suppress(OSError):
+            spare = await self._running.fork()
+            if self._closed or self._spares.setdefault(stateless, spare) is not spare:
+                spare.kill()
+            else:
+                rehearsal = rehearsals.read_body if stateless else rehearsals.read_file
+                await spare.rehearse([*wire.pickled(_FOR_A_REHEARSAL), *wire.pickled(rehearsal)])
+
+    def _put_off_rest(self) -> None:
+        if self._quiet:
+            self._quiet.cancel()
+        self._quiet = asyncio.get_running_loop().call_later(_QUIET_SECONDS, self._rest)
+
+    def _rest(self) -> None:
+        """End the fork server. The next job starts a new one."""
+        if not self._turns.are_over:
+            self._put_off_rest()
+        elif self._running:
+            self._dismiss_unused()
+            self._running.stop()
+
+    def _dismiss_unused(self) -> None:
+        for owner in list(self._idle):
+            self._retire(owner)
+        while self._spares:
+            self._spares.popitem()[1].kill()
 
     def _make_room(self, size: int) -> bool:
         """Whether busy workers may hold `size` bytes. Idle ones give way to them."""
@@ -229,10 +272,7 @@ class Workers:
             return None
         worker, timer = self._idle.pop(owner)
         timer.cancel()
-        if worker.ended.done():
-            worker.kill()
-            return None
-        return worker
+        return _if_alive(worker)
 
     def _keep(self, owner: Hashable, worker: Worker) -> None:
         is_full = len(self._idle) * WORKER_BYTES >= self._budget.for_workers * _IDLE_SHARE
@@ -244,6 +284,13 @@ class Workers:
     def _retire(self, owner: Hashable) -> None:
         if worker := self._take_idle(owner):
             worker.kill()
+
+
+def _if_alive(worker: Worker | None) -> Worker | None:
+    if worker and worker.ended.done():
+        worker.kill()  # which closes its socket
+        return None
+    return worker
 
 
 def _next_tasks(queue: deque[_Task[T]], stateless: bool, sharers: int) -> deque[_Task[T]]:

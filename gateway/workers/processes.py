@@ -140,6 +140,7 @@ class Worker:
         self._number = number
         self._reader = reader
         self._writer = writer
+        self._rehearsing = False
         self.paused = False
         self._process: Any = None  # psutil's, once it has been measured
         self.began: Event | None = None
@@ -159,8 +160,16 @@ class Worker:
                         await asyncio.sleep(0)
             self._writer.write(pending)
 
+    async def rehearse(self, job: list[bytes]) -> None:
+        """Send a job whose answer nobody wants."""
+        self._rehearsing = True
+        await self.send([job])
+
     async def receive(self, most_bytes: int) -> Answer:
         """Raises EOFError or OSError if the worker has ended, and what `wire.read_answer` raises."""
+        if self._rehearsing:
+            self._rehearsing = False
+            await wire.read_answer(self._reader.readexactly, most_bytes)
         return await wire.read_answer(self._reader.readexactly, most_bytes)
 
     def usage(self) -> Usage:

@@ -40,7 +40,7 @@ _SYSTEM_CALLS = (
 )
 _F_GETFD, _F_SETFD, _F_GETFL = 1, 2, 3
 _CLONE_THREAD = 0x10000
-_PR_SET_PDEATHSIG, _PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS = 1, 22, 38
+_PR_SET_PDEATHSIG, _PR_SET_DUMPABLE, _PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS = 1, 4, 22, 38
 _SECCOMP_MODE_FILTER = 2
 _BPF_INSTRUCTION_BYTES = 8
 
@@ -61,6 +61,8 @@ class Sandbox:
         if sys.platform == "linux":
             self._steps.append(partial(_prctl, _PR_SET_PDEATHSIG, signal.SIGKILL))  # end with the fork server
             self._add(partial(_landlock, private), _NO_LANDLOCK)
+            if self.gaps:  # else a worker could read another's memory, and so its mail, in /proc
+                self._steps.append(partial(_prctl, _PR_SET_DUMPABLE, 0))
             self._add(_seccomp, _NO_SECCOMP)
         else:
             self.gaps.append(_NOT_LINUX)

@@ -18,7 +18,7 @@ from dataclasses import dataclass, field
 from gateway.workers.processes import Usage, Worker
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-WORKER_BYTES = 6 << 20
+WORKER_BYTES = 7 << 20
 """About what a worker costs before it has parsed anything: the pages that it copies from the fork server."""
 
 _TICK_SECONDS = 0.025
@@ -40,9 +40,11 @@ class Turn:
     """How much it has been served."""
     usage: Usage = field(default_factory=Usage)
     evicted: bool = False
+    used_since: float = 0
+    """When it got its worker, which may have run earlier jobs."""
 
     def use(self, worker: Worker) -> None:
-        self.worker, self.usage = worker, Usage()
+        self.worker, self.usage, self.used_since = worker, Usage(), time.monotonic()
         if self.evicted:
             worker.kill()
 
@@ -63,6 +65,10 @@ class Turns:
         self._timer: asyncio.TimerHandle | None = None
 
     @property
+    def are_over(self) -> bool:
+        return not self._turns
+
+    @property
     def free_cores(self) -> int:
         return max(CORES - sum(turn.is_slow for turn in self._turns), 0)
 
@@ -75,6 +81,7 @@ class Turns:
             await started
             yield turn
         finally:
+            self._waiting.pop(turn, None)
             if turn in self._turns:
                 self._turns.remove(turn)
                 self._admit()
@@ -147,7 +154,8 @@ def _measure(turn: Turn) -> float:
     used = _TICK_SECONDS * _SHARE_OF_CLOCK
     if turn.seconds:
         usage = worker.usage()
-        used, turn.usage = max(usage.seconds - turn.usage.seconds, used), usage
+        own = min(usage.seconds - turn.usage.seconds, time.monotonic() - turn.used_since)
+        used, turn.usage = max(own, used), usage
     turn.seconds += used
     if turn.is_slow:
         worker.yield_cpu()

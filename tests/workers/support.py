@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import importlib
 import sys
 from pathlib import Path
@@ -26,7 +27,11 @@ def with_workers(scenario, **options):
 
 
 def fork_servers(pid=None):
-    return [child for child in psutil.Process(pid).children() if "forkserver" in " ".join(child.cmdline())]
+    found = []
+    for child in psutil.Process(pid).children():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            found += [child] * ("forkserver" in " ".join(child.cmdline()))
+    return found
 
 
 def living_workers(pid=None):

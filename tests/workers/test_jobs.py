@@ -11,7 +11,7 @@ from gateway.errors import GatewayError
 from gateway.memory import MemoryBudget
 from gateway.monitoring.metrics import PrometheusMetrics
 from gateway.settings.model import MEGABYTE
-from gateway.workers import pool, turns
+from gateway.workers import pool, rehearsals, turns
 from tests.workers.support import acts, fork_servers, living_workers, outcomes, until, with_workers
 
 
@@ -19,6 +19,12 @@ from tests.workers.support import acts, fork_servers, living_workers, outcomes, 
 def short_limits(monkeypatch):
     monkeypatch.setattr(pool, "_CPU_SECONDS", 0.3)
     monkeypatch.setattr(pool, "_STALL_SECONDS", 0.2)
+
+
+@pytest.fixture
+def no_spares(monkeypatch):
+    """For tests that count the workers."""
+    monkeypatch.setattr(pool.Workers, "_fork_spare", lambda *_: asyncio.sleep(0))
 
 
 def test_a_result_comes_back_as_its_declared_type():
@@ -59,7 +65,7 @@ def test_a_worker_is_kept_only_for_its_own_mailbox_and_not_for_long(monkeypatch)
         assert pids[:2] == pids[2:] and pids[0] != pids[1]
         crowd = await asyncio.gather(*(parser_of(number).run(acts.whose) for number in range(40)))
         assert len({*crowd, *pids}) == 42
-        await until(lambda: len(living_workers()) <= 16)  # three quarters of the budget
+        await until(lambda: len(living_workers()) <= 16)  # what fits the budget
         monkeypatch.setattr(pool, "_IDLE_SECONDS", 0)
         last = await parser_of("ann").run(acts.whose)
         await until(lambda: not psutil.pid_exists(last))
@@ -68,13 +74,62 @@ def test_a_worker_is_kept_only_for_its_own_mailbox_and_not_for_long(monkeypatch)
     assert not fork_servers()
 
 
+def test_the_next_job_finds_a_spare_that_has_seen_no_mail():
+    async def scenario(parser_of):
+        await parser_of("ann").run(acts.remember, "ann")
+        for owner in ("bob", "ann"):
+            spare = parser_of().workers._spares[False]
+            await until(lambda spare=spare: spare.began)
+            assert await parser_of(owner).run(acts.remembered) == (spare.began.pid, [])
+        await until(lambda: len(living_workers()) == 1)
+        fork_servers()[0].kill()
+        await until(parser_of().workers._spares[False].ended.done)
+        assert await parser_of().run(acts.act, "recovered") == "recovered"
+
+    with_workers(scenario)
+
+
+def test_rehearsals_really_read_something():
+    assert "Some words" in rehearsals.read_body() and "Some words" in rehearsals.read_file()
+
+
+def test_a_quiet_gateway_keeps_no_process(monkeypatch):
+    monkeypatch.setattr(pool, "_QUIET_SECONDS", 0.05)
+
+    async def scenario(parser_of):
+        parser_of().workers.start()
+        for _ in range(2):
+            await until(lambda: not fork_servers())
+            assert await parser_of().run(acts.act, "nap") == "nap"
+
+    with_workers(scenario)
+
+
+def test_cancelled_jobs_leave_no_process_and_no_descriptor(no_spares):
+    async def scenario(parser_of):
+        await parser_of().run(acts.act, "warm")
+        await until(lambda: not living_workers())
+        before = psutil.Process().num_fds()
+        for steps in range(12):
+            calls = [asyncio.create_task(parser_of(number).run(acts.act, "sleep")) for number in range(turns.CORES * 5)]
+            for _ in range(steps):
+                await asyncio.sleep(0)
+            for call in calls:
+                call.cancel()
+            await asyncio.wait(calls)
+        assert await parser_of().run(acts.act, "last") == "last"
+        await until(lambda: not living_workers() and psutil.Process().num_fds() <= before)
+
+    with_workers(scenario)
+
+
 def test_each_part_of_a_batch_has_its_own_outcome(short_limits):
     parts = ["a", "raise", "b", "crash", "c", "allocate", "d", "spin", "e", "spin in C", "f"]
     results = with_workers(lambda parser_of: parser_of().run_each(acts.act, zip(parts)))
     assert results[::2] == parts[::2] and outcomes(results[1::2]) == ["INTERNAL"] * 2 + ["TOO_LARGE"] * 3
 
 
-def test_a_batch_that_runs_out_of_time_keeps_what_is_done():
+def test_a_batch_that_runs_out_of_time_keeps_what_is_done(no_spares):
     async def scenario(parser_of):
         await parser_of().run(acts.act, "warm")
         deadline = asyncio.get_running_loop().time() + 3
@@ -93,7 +148,7 @@ def test_a_page_that_is_stuck_in_c_leaves_the_pages_before_it(short_limits):
     assert with_workers(lambda parser_of: parser_of().run(acts.pages, 2)) == ["page 1", "page 2", "cut"]
 
 
-def test_our_own_faults_are_internal_logged_and_counted(caplog):
+def test_our_own_faults_are_internal_logged_and_counted(caplog, no_spares):
     async def scenario(parser_of):
         results = await parser_of().run_each(acts.import_module, [("no_such_library",)])
         results += await parser_of().run_each(acts.act, [("raise",)])
@@ -119,7 +174,7 @@ def test_our_own_faults_are_internal_logged_and_counted(caplog):
     assert metrics.registry.get_sample_value("mail_gateway_worker_faults_total") == 4
 
 
-def test_a_quick_job_does_not_wait_for_slow_ones_and_too_many_of_those_are_told_to_wait(monkeypatch):
+def test_a_quick_job_does_not_wait_for_slow_ones_and_too_many_of_those_are_told_to_wait(monkeypatch, no_spares):
     monkeypatch.setattr(turns, "_MOST_SLOW", slow := turns.CORES + 3)
 
     async def scenario(parser_of):
@@ -144,7 +199,7 @@ def test_workers_together_stay_within_the_budget():
         assert await parser_of().run(acts.act, "quick") == "quick"
         assert [call.exception().code for call in calls if call.done()] == ["SERVER_BUSY"] * 2
 
-    with_workers(scenario, budget=MemoryBudget(128 * MEGABYTE))
+    with_workers(scenario, budget=MemoryBudget(176 * MEGABYTE))
 
 
 def test_a_stopping_gateway_starts_no_worker():

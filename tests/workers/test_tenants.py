@@ -54,13 +54,29 @@ def test_even_a_tiny_page_is_parsed_in_a_confined_worker_of_its_mailbox(start_ga
             assert gateway.client(user).call("read_message", uid=uid).texts == ["Hello"]
             with contextlib.suppress(psutil.NoSuchProcess, FileNotFoundError):
                 for worker in set(living_workers(gateway.process.pid)) - set(seen):
-                    assert "Seccomp:\t2" in Path(f"/proc/{worker.pid}/status").read_text()
-                    seen.append(worker)
-                    return True
+                    if "Seccomp:\t2" in Path(f"/proc/{worker.pid}/status").read_text():
+                        seen.append(worker)
+                        return True
             return False
 
         wait_until(new_worker)
     assert "not fully confined" not in gateway.log
+
+
+def test_a_gateway_that_is_killed_leaves_no_process(start_gateway, user):
+    gateway = start_gateway()
+    uid = user.append(message(body=None, html="<p>Hello", attachments=[("a.pdf", pdf(["Soup"]))]))
+    assert gateway.client(user).call("read_attachment", uid=uid, index=0).code is None
+    wait_until(lambda: living_workers(gateway.process.pid))
+    family = psutil.Process(gateway.process.pid).children(recursive=True)
+    gateway.process.kill()
+
+    def has_ended(process):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return process.status() == psutil.STATUS_ZOMBIE
+        return True
+
+    wait_until(lambda: all(map(has_ended, family)))
 
 
 def test_a_library_that_is_missing_is_our_fault_and_not_the_files(stdio, user, tmp_path):

@@ -104,6 +104,12 @@ def remember(text) -> list[str]:
     return seen
 
 
+def remembered() -> tuple[int, list[str]]:
+    before = list(seen)
+    seen.append("mail")
+    return os.getpid(), before
+
+
 @stateless
 def whose() -> int:
     return os.getpid()
