@@ -33,6 +33,8 @@ _BLOCK_DISPLAYS = frozenset({"block", "flex", "grid", "list-item", "flow-root", 
 _BOX_DISPLAYS = frozenset({"inline-block", "inline-flex", "inline-table", "table-cell"})
 _ROW_DISPLAYS = frozenset({"flex", "inline-flex", "grid", "inline-grid"})
 _NO_BORDER = re.compile(r"border:\s*+none\s*+;\s*+padding:\s*+0", re.IGNORECASE)  # Gmail's indent button
+_FOR_OUTLOOK = ("[if", "[endif", "<![endif", "<!", "?xml")
+_SENTENCE = re.compile(r"(?<!\S)(?:[^\W\d_]++[,.:'!]?\s++){6}|[^\W\x00-\u2fff]{12}")  # six words, or as much unspaced
 _TICKS = {"checkbox": "☐☑", "radio": "○◉"}
 _ROMAN = (("xl", 40), ("x", 10), ("ix", 9), ("v", 5), ("iv", 4), ("i", 1))
 _DOCTYPE = re.compile(r"(?:\s|<!--.*?-->|<\?[^>]*+>)*+(<!doctype[^>]{0,300}>)", re.IGNORECASE | re.DOTALL)
@@ -128,6 +130,7 @@ class _Walker:
         self._tables: list[Table] = []
         self._lists: list[_List] = []
         self._link_words: list[str] = []
+        self._comments: list[str] = []
 
     def walk(self, document: LexborNode) -> None:
         stack: list[tuple[LexborNode, str, Look]] = []
@@ -142,7 +145,7 @@ class _Walker:
             elif (tag := node.tag or "") == "-text":
                 self._text(node.text_content or "", look)
             elif tag == "-comment":
-                self._comment(node.comment_content or "")
+                self._comments.append(node.comment_content or "")
             elif tag not in _NOT_TEXT and node.is_element_node:
                 stack.append((node, tag, outer := look))
                 if not look.removed:
@@ -157,6 +160,7 @@ class _Walker:
                 node = node.first_child
                 continue
             node = node.next
+        self._count_comments()
 
     def _look(self, tag: str, attributes: Attributes, from_sheets: Declarations | None, parent: Look) -> Look:
         """Mail repeats a few styles many times, so each is worked out once under each parent's look."""
@@ -203,9 +207,12 @@ class _Walker:
             self.lines.write(text, look.marks)
         self._link_words.append(text)
 
-    def _comment(self, text: str) -> None:
-        if not text.startswith(("[if", "[endif", "<![endif", "<!", "?xml")):  # markup for Outlook
-            self._count_hidden(text)
+    def _count_comments(self) -> None:
+        """Templates label their sections with comments. Among several, only one with a sentence is hidden text."""
+        comments = [text for text in self._comments if not text.startswith(_FOR_OUTLOOK)]
+        for text in comments:
+            if len(comments) == 1 or _SENTENCE.search(text):
+                self._count_hidden(text)
 
     def _count_hidden(self, text: str) -> None:
         if any(map(str.isalnum, text)):
