@@ -84,6 +84,8 @@ class HttpClient(Client):
 class StdioClient(Client):
     """Talks to a child process. `answer`, a function, gives the result for each request that the server makes."""
 
+    patience = PATIENCE
+
     def __init__(self, process, answer=None):
         self.process, self.answer = process, answer
         self._waiting = {}
@@ -99,7 +101,7 @@ class StdioClient(Client):
         with self._writing:
             self.process.stdin.write(json.dumps(message).encode() + b"\n")
             self.process.stdin.flush()
-        return answer.result(PATIENCE) if is_request else None
+        return answer.result(self.patience) if is_request else None
 
     def _read(self):
         try:
