@@ -54,8 +54,8 @@ class Bench(contextlib.ExitStack):
         servers = user.endpoints["imap"].env("imap") | user.endpoints["smtp"].env("smtp")
         return self.enter_context(Gateway(*ALLOW_ALL, *flags, env=self._env | servers | (env or {})))
 
-    def stdio(self, user):
-        return self.enter_context(StdioGateway(*ALLOW_ALL, env=self._env | user.env))
+    def stdio(self, user, *flags):
+        return self.enter_context(StdioGateway(*ALLOW_ALL, *flags, env=self._env | user.env))
 
     @property
     def _env(self):

@@ -10,8 +10,8 @@ from tests.support.messages import message
 def run(bench):
     report = Report()
     for name, make, count in [
-        ("PDF, 100 pages", _pdf, 100),
-        ("XLSX, 50,000 rows", _xlsx, 50_000),
+        ("PDF, 100 pages", order_book, 100),
+        ("XLSX, 50,000 rows", order_sheet, 50_000),
         ("ODS, 50,000 rows", _ods, 50_000),
     ]:
         count //= 5 if bench.quick else 1
@@ -49,7 +49,7 @@ def _rows(count):
     )
 
 
-def _xlsx(count):
+def order_sheet(count):
     return xlsx(_rows(count))
 
 
@@ -57,6 +57,7 @@ def _ods(count):
     return ods(_rows(count))
 
 
-def _pdf(pages):
+def order_book(pages):
+    """A PDF with 45 orders a page, numbered from 0."""
     lines = [" ".join(map(str, row)) for row in _rows(45 * pages)]
     return pdf(*(lines[start : start + 45] for start in range(0, len(lines), 45)))

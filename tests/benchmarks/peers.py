@@ -87,9 +87,11 @@ def _judge(report):
         return found
 
     slowest = min(ratios(DEFAULT, McpEmailServer.name).values())
-    report.at_least("Default against mcp-email-server, worst job", slowest, 3, "times")
-    report.at_least("Default against email-mcp, mean", ratios(DEFAULT, EmailMcp.name)["Geometric mean"], 2.5, "times")
+    report.at_least("Default against mcp-email-server, worst job", slowest, 4, "times")
+    default = ratios(DEFAULT, EmailMcp.name)
+    report.at_least("Default against email-mcp, mean", default["Geometric mean"], 4, "times")
+    report.at_least("Default against email-mcp, worst job", min(default.values()), 1, "times")
     reusing = ratios(REUSING, EmailMcp.name)
-    report.at_least("--reuse-sessions against email-mcp, mean", reusing["Geometric mean"], 4, "times")
+    report.at_least("--reuse-sessions against email-mcp, mean", reusing["Geometric mean"], 4.7, "times")
     report.at_least("--reuse-sessions against email-mcp, worst job", min(reusing.values()), 1, "times")
     report.at_most(BIG_NOTE, report.tables["Bytes"][BIG_NOTE][DEFAULT] / 1000, 100, "KB")

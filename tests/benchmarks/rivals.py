@@ -3,6 +3,7 @@
 import base64
 import subprocess
 import sys
+from pathlib import Path
 
 from tests.servers.ports import LOOPBACK, free_port
 from tests.support.clients import HttpClient, StdioClient
@@ -26,14 +27,16 @@ def installed(bench, name, commands):
 
 def _from_pypi(bench, name, *requirements):
     install = ["bin/pip", "install", "-qq", "--disable-pip-version-check", *requirements]
-    return installed(bench, name, [[sys.executable, "-m", "venv", "."], install]) / "bin" / name
+    python = str(Path(sys.executable).resolve())  # The same from every checkout, so that they can share the folder.
+    return installed(bench, name, [[python, "-m", "venv", "."], install]) / "bin" / name
 
 
 class _OnStdio:
-    def __init__(self, bench, user):
+    def __init__(self, bench, user, **options):
+        """`options` are further settings, named as its variables are after their prefix."""
         self.command = [self.install(bench), "stdio"]
         imap, smtp = user.endpoints["imap"], user.endpoints["smtp"]
-        settings = {self.address_variable: user.address, "PASSWORD": user.password, "ACCOUNT_NAME": ACCOUNT}
+        settings = {self.address_variable: user.address, "PASSWORD": user.password, "ACCOUNT_NAME": ACCOUNT, **options}
         settings |= {"IMAP_HOST": imap.host, "IMAP_PORT": imap.port, "SMTP_HOST": smtp.host, "SMTP_PORT": smtp.port}
         self.env = {self.prefix + name: value for name, value in settings.items()} | {self.ca_variable: bench.ca.file}
         self._bench = bench

@@ -7,7 +7,7 @@ import time
 from tests.benchmarks.report import Report
 from tests.benchmarks.rivals import EmailMcp, McpEmailServer
 
-TABLE, LISTING = "Start-up on stdio", "Characters in tools/list"
+TABLE, READY, LISTING = "Start-up on stdio", "Until initialized, ms", "Characters in tools/list"
 
 
 def run(bench):
@@ -23,8 +23,10 @@ def run(bench):
             times.append((time.perf_counter() - started) * 1000)
             tools = list(client.tools().values())
             program.stop()
-        report.add(TABLE, name, "Until initialized, ms", statistics.median(times[1:]))
+        report.add(TABLE, name, READY, statistics.median(times[1:]))
         report.add(TABLE, name, "Tools", len(tools))
         report.add(TABLE, name, LISTING, len(json.dumps(tools, separators=(",", ":"), ensure_ascii=False)))
-    report.at_most("tools/list with every tool on", report.tables[TABLE]["mail-gateway"][LISTING], 10_000, "characters")
+    ours, theirs = (report.tables[TABLE][name] for name in ("mail-gateway", McpEmailServer.name))
+    report.at_most("initialize on stdio, against mcp-email-server", ours[READY] / theirs[READY], 1, "times")
+    report.at_most("tools/list with every tool on", ours[LISTING], 10_000, "characters")
     return report
