@@ -26,6 +26,7 @@ MOST_VALUES = 20_000
 MAX_UIDS, MAX_UIDS_IN_RANGES = 1000, 10_000
 
 _MAX_PROBLEMS = 5
+_LIST_OR_RANGES = {"anyOf": [{"type": "array", "items": {"type": "integer"}}, {"type": "string"}]}
 _BLANKS: tuple[object, ...] = ("", 0, [])
 
 
@@ -156,6 +157,4 @@ Line = Annotated[str, Field(max_length=1000), AfterValidator(_require_one_line)]
 Lines = Annotated[str, Field(max_length=100_000), AfterValidator(_joined_lines)]
 Uid = Annotated[int, Field(ge=1, lt=2**32), BeforeValidator(_one_number)]
 Uids = Annotated[list[Uid], BeforeValidator(_uid_list), AfterValidator(lambda uids: list(dict.fromkeys(uids)))]
-UidRanges = Annotated[
-    Uids, BeforeValidator(_expand_ranges), WithJsonSchema({"type": ["array", "string"], "items": {"type": "integer"}})
-]
+UidRanges = Annotated[Uids, BeforeValidator(_expand_ranges), WithJsonSchema(_LIST_OR_RANGES)]

@@ -116,11 +116,14 @@ def abilities(call: Call) -> list[str]:
 
 def _compact(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
     """A flat schema: no references, no titles, and optional arguments without their `null`."""
-    if "anyOf" in schema:
-        schema = schema["anyOf"][0] | schema
+    forms = [form for form in schema.get("anyOf", ()) if form != {"type": "null"}]
+    if len(forms) == 1:
+        schema = forms[0] | schema
     if "$ref" in schema:
         schema = definitions[schema["$ref"].rpartition("/")[2]] | schema
     compact = {keyword: schema[keyword] for keyword in _LISTED_KEYWORDS if schema.get(keyword)}
+    if len(forms) > 1:
+        compact["anyOf"] = [_compact(form, definitions) for form in forms]
     if "items" in compact:
         compact["items"] = _compact(compact["items"], definitions)
     if "properties" in compact:
