@@ -206,6 +206,15 @@ def test_who_it_is_for_and_where_it_lies(client, user):
     assert client.call("search", query="in:nowhere").code == "FOLDER_NOT_FOUND"
 
 
+def test_important_mail_is_found_by_the_server_or_without_it(connect, user, relay, scripted, imap):
+    multiply(user, message(), 7)
+    user.append(message("Urgent", x_priority="2 (High)"))
+    wire, yahoo = relay(imap), scripted({'HEADER X-Priority "': "$tag BAD No"}, upstream=imap.plain)
+    for route in (wire, yahoo):
+        assert subjects(connect(user.via(imap=route)).call("search", query="is:important")) == ["Urgent"]
+    assert wire.bytes_down < 10_000
+
+
 def test_days_are_those_of_the_callers_zone(client, user):
     for subject, hour in (("Evening", 14), ("Past midnight", 16)):
         moment = datetime(2026, 3, 2, hour, tzinfo=UTC)

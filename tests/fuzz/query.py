@@ -14,7 +14,7 @@ SEEDS = [
     b'roof "leak in the" -storm (a OR b) {c d}',
     'from:"Jürgen Müller" to:me subject:(a OR -b) filename:*.pdf “café”'.encode(),
     b"after:2026-03-02T09:30+01:00 before:0001/1/1 newer_than:9999y older_than:2h after:9999-12-31T23:59",
-    b'larger:5M smaller:0 has:invite is:direct is:needs-reply in:anywhere label:$Work label:"a) (ALL"',
+    b'larger:5M smaller:0 has:invite is:direct is:important is:needs-reply in:anywhere label:$Work label:"a) (ALL"',
 ]
 WORDS = [
     *(f"{name}:".encode() for name in ("from", "cc", "subject", "after", "older_than", "larger", "label", "in", "is")),
@@ -52,6 +52,8 @@ def _take_key(words):
     elif key in ("NOT", "OR"):
         for _ in range(1 + (key == "OR")):
             _take_key(words)
+    elif key == "HEADER":
+        assert words.pop(0) in ("Importance", "X-Priority") and isinstance(words.pop(0), bytes)
     elif key in _TAKE_ONE:
         assert isinstance(words.pop(0), bytes)
     elif key in _TAKE_AN_ATOM:

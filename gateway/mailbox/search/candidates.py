@@ -22,7 +22,7 @@ from gateway.mailbox.opening import Opened, open_with
 from gateway.mailbox.search import scope
 from gateway.mailbox.search.criteria import Keys, Narrowing, Translator, arguments, fitting
 from gateway.mailbox.search.local_filter import MOST_BODIES
-from gateway.mailbox.search.query import EVERYWHERE, Among, Phrase, Query, evaluate
+from gateway.mailbox.search.query import EVERYWHERE, Among, Phrase, Query, Trait, evaluate
 from gateway.mailbox.search_each import search_each
 
 FEW_MESSAGES = 100
@@ -83,7 +83,7 @@ async def loosening(mailbox: Mailbox, query: Query, attempt: Callable[[Narrowing
     try:
         first = await attempt(Narrowing.WORDS)
     except SearchRefused:
-        if not query.texts:
+        if not query.texts and Trait("important") not in query.terms:
             raise
         return await attempt(Narrowing.HALVES if foreign else Narrowing.NONE)
     gmail = GMAIL in (await mailbox.imap()).capabilities

@@ -32,6 +32,7 @@ from gateway.mailbox.search.query import (
     Phrase,
     Since,
     Term,
+    Trait,
 )
 
 Keys: TypeAlias = "list[list[Argument]] | None"
@@ -84,6 +85,9 @@ class Translator:
                 return self._in_header("SUBJECT", text)
             case Person(field, text):
                 return self._in_header(field.upper(), text)
+            case Trait("important") if self.narrowing >= Narrowing.WORDS:  # Yahoo refuses HEADER, and gets NONE
+                marks = [("Importance", b"high"), ("X-Priority", b"1"), ("X-Priority", b"2")]
+                return either([[["KEYWORD", "$Important"]], *([["HEADER", name, value]] for name, value in marks)])
             case Own(field, addresses) if not self.gmail:
                 return either(self._in_header(field.upper(), address.local) for address in addresses)
             case Own("from", addresses):
