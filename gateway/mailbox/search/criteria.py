@@ -87,7 +87,8 @@ class Translator:
                 return self._in_header(field.upper(), text)
             case Trait("important") if self.narrowing >= Narrowing.WORDS:  # Yahoo refuses HEADER, and gets NONE
                 marks = [("Importance", b"high"), ("X-Priority", b"1"), ("X-Priority", b"2")]
-                return either([[["KEYWORD", "$Important"]], *([["HEADER", name, value]] for name, value in marks)])
+                in_a_header = either([["HEADER", name, value]] for name, value in marks)
+                return either([[["KEYWORD", "$Important"]], in_a_header])
             case Own(field, addresses) if not self.gmail:
                 return either(self._in_header(field.upper(), address.local) for address in addresses)
             case Own("from", addresses):
