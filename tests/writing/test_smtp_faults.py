@@ -17,7 +17,7 @@ FAILED, UNKNOWN = "SEND_FAILED", "SEND_OUTCOME_UNKNOWN"
 BROKEN = ("CONNECTION_FAILED", FAILED, FAILED, UNKNOWN)
 # What the server says before it falls silent, and the code while logging in, in the envelope, at DATA and at the dot.
 FAULTS = {
-    "stall": (lambda secret: b"", ("TIMEOUT", "TIMEOUT", "TIMEOUT", UNKNOWN)),
+    "stall": (lambda secret: b"", ("TIMEOUT", "TIMEOUT", UNKNOWN, UNKNOWN)),
     "421": (lambda secret: b"421 4.3.2 Closing " + secret + b"\r\n", ("SERVER_BUSY", FAILED, FAILED, FAILED)),
     "garbage": (lambda secret: b"\xff\0 " + secret + b"\r\n", BROKEN),
     "endless line": (lambda secret: itertools.repeat(b"2" * 16384), BROKEN),
@@ -37,7 +37,7 @@ def test_each_fault_at_each_step(gateway, new_user, relay, smtp, fault):
         wire.stall(step, say=words(user.password.encode()))
         result = server.client(user.via(smtp=wire)).call("send", to="bob@example.org", body="Hi")
         assert user.password not in result.body + server.log and not user.deliveries
-        if fault != "stall" or result.code != UNKNOWN:  # such a send goes on waiting for its verdict
+        if fault != "stall" or result.code != UNKNOWN:  # such a send goes on after its call
             wait_until(lambda: not wire.open_connections)
         return result.code
 
