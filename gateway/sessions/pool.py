@@ -233,6 +233,7 @@ class SessionPool:
             return verdict.result()
         session: Session = sent.result()
         session.login = verdict
+        verdict.add_done_callback(_forget_once_accepted)
         return session
 
     async def _log_in(self, logging_in: _LoggingIn) -> Session:
@@ -277,6 +278,12 @@ async def _log_in_or_close(session: Session, logging_in: _LoggingIn, attempt: At
     except BaseException:
         session.close()
         raise
+
+
+def _forget_once_accepted(login: asyncio.Task[Session]) -> None:
+    """The session and its login refer to each other, which would keep its TLS buffers until the next collection."""
+    if not login.cancelled() and not login.exception():
+        login.result().login = None
 
 
 def _close_unwanted(login: asyncio.Task[Session]) -> None:
