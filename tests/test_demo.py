@@ -4,10 +4,8 @@ import re
 import signal
 from types import SimpleNamespace
 
-import pytest
-
 from tests.servers.background import wait_until
-from tests.servers.ports import block, is_listening
+from tests.servers.ports import block, free_port, is_listening
 from tests.signin.support import App
 from tests.support.clients import HttpClient
 from tests.support.gateway import COMMAND, Program, run_command
@@ -17,8 +15,10 @@ def test_the_tour_shows_real_answers_and_ignores_the_persons_own_settings():
     done = run_command("demo", "--once", "--port", 0, env={"MAIL_READ_ONLY": "true", "MAIL_USER": "someone"})
     assert (done.returncode, done.stderr) == (0, "")
     for expected in (
-        r"Ops Weekly.*\(bulk mail\)",
-        r"Archive, scan-0031\.pdf, .*Invoice 4711",
+        r"is:needs-reply.*\n.*Mailbox check.*\n.*Budget for Q2.*\n.*Team day in May.*\n\n",
+        r"Archive, scan-0031\.pdf, Page 7\n.*\n +\[Page 7\]\n +Invoice 4711\n.*\n.*EUR 1,180\.00\n\n",
+        r"group_by.*\n +4 from hello@news\.example\n",
+        r"4 moved\. .*\n.*destination=\"INBOX\".*\n +4 moved back",
         r"Travel +4,?000 +5,?250",
         r"Ann Meyer.*: The boathouse, if it holds 14 people\.\n",
         r"Re: Team day in May \| Yes, 12 May is fine",
@@ -28,8 +28,14 @@ def test_the_tour_shows_real_answers_and_ignores_the_persons_own_settings():
         assert re.search(expected, done.stdout), done.stdout
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_the_printed_line_works_until_the_demo_is_stopped(own, stop):
+def assert_stops(demo, stop, port):
+    demo.process.send_signal(stop)
+    assert demo.process.wait(20) == 0
+    assert not is_listening(port)
+    assert "Traceback" not in demo.log
+
+
+def test_the_printed_line_works_until_the_demo_is_stopped(own):
     taken = block().start - 1
     demo = own(Program([COMMAND, "demo", "--port", taken]))
     wait_until(lambda: "Ctrl+C" in demo.log or demo.process.poll() is not None, 60)
@@ -48,10 +54,13 @@ def test_the_printed_line_works_until_the_demo_is_stopped(own, stop):
     assert ann.call("search").data["messages"][0]["subject"] == "Lunch"
     assert ann.with_headers({"X-Mail-Password": "wrong"}).call("search").status == 401
 
-    demo.process.send_signal(stop)
-    assert demo.process.wait(20) == 0
-    assert not is_listening(ann.port)
-    assert "Traceback" not in demo.log
+    assert_stops(demo, signal.SIGINT, ann.port)
+
+
+def test_it_can_be_stopped_during_the_tour(own):
+    demo = own(Program([COMMAND, "demo", "--port", port := free_port()]))
+    wait_until(lambda: "> search" in demo.log or demo.process.poll() is not None, 60)
+    assert_stops(demo, signal.SIGTERM, port)
 
 
 def test_a_missing_extra_is_named(tmp_path):

@@ -1,4 +1,4 @@
-"""The demo's two users and their mail, dated over the last few days."""
+"""The demo's two users and their mail, dated over the last few weeks."""
 
 import email.policy
 import textwrap
@@ -43,7 +43,9 @@ def login_headers(user: str) -> dict[str, str]:
 
 def sample_mail() -> Iterator[Sample]:
     """Oldest first."""
-    yield _filed(ANN, "Archive", _invoice(), seen=True)
+    for weeks_ago in (3, 2, 1):
+        yield _filed(ANN, "INBOX", _newsletter(weeks_ago), seen=True)
+    yield _filed(ANN, "Archive", _invoices(), seen=True)
 
     question = _mail(_BOB, _ANN, "Team day in May", "Shall we take the boathouse or the old mill?", hours_ago=50)
     answer = _reply(question, "The boathouse, if it holds 14 people.", hours_ago=47)
@@ -53,14 +55,18 @@ def sample_mail() -> Iterator[Sample]:
         yield _filed(sender, "Sent", mail, seen=True)
         yield _filed(recipient, "INBOX", mail, seen=mail is not follow_up)
 
-    for mail in (_budget(), _newsletter(), _injection()):
+    for mail in (_budget(), _newsletter(0), _injection()):
         yield _filed(ANN, "INBOX", mail, seen=False)
 
 
-def _invoice() -> EmailMessage:
-    mail = _mail("Paper Mill <billing@paper.example>", _ANN, "Your order", "Please see the attachment.", hours_ago=200)
-    lines = ["Paper Mill Ltd", "Invoice 4711", "40 boxes of A4 paper", "Total due: EUR 1,180.00"]
-    mail.add_attachment(pdf(lines), "application", "pdf", filename="scan-0031.pdf")
+def _invoices() -> EmailMessage:
+    """A PDF with twelve invoices, one on each page."""
+    mail = _mail("Paper Mill <no-reply@paper.example>", _ANN, "Your orders", "They are attached.", hours_ago=100)
+    pages = [
+        [f"Invoice {number}", f"{boxes} boxes of A4 paper", f"Total due: EUR {boxes * 29.5:,.2f}"]
+        for number, boxes in enumerate(range(10, 70, 5), 4705)
+    ]
+    mail.add_attachment(pdf(*pages), "application", "pdf", filename="scan-0031.pdf")
     return mail
 
 
@@ -71,8 +77,9 @@ def _budget() -> EmailMessage:
     return mail
 
 
-def _newsletter() -> EmailMessage:
-    mail = _mail("Ops Weekly <hello@news.example>", "readers@news.example", "Shorter releases", "", hours_ago=5)
+def _newsletter(weeks_ago: int) -> EmailMessage:
+    sender, subject = "Ops Weekly <hello@news.example>", f"Shorter releases, part {4 - weeks_ago}"
+    mail = _mail(sender, "readers@news.example", subject, "", hours_ago=5 + weeks_ago * 7 * 24)
     mail["List-Unsubscribe"] = "<https://news.example/leave>"
     mail.set_content(_NEWSLETTER, subtype="html")
     return mail

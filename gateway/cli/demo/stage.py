@@ -26,7 +26,8 @@ FLAGS = (
 
 async def run_demo(port: int, once: bool) -> None:
     if task := asyncio.current_task():
-        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+        for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # `serve` would outlive a closed terminal
+            asyncio.get_running_loop().add_signal_handler(stop, task.cancel)
     address = f"{LOOPBACK}:{_free_port(port)}"
     url = f"http://{address}/mcp"
     async with _mail_servers() as variables, _gateway(address, variables) as gateway:

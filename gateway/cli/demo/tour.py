@@ -17,7 +17,7 @@ from gateway.cli.demo.sample_mail import ANN, BOB, THIEF, login_headers
 
 
 @dataclass(frozen=True)
-class Pending:
+class Answer:
     """A result's blocks. Each is a sentence, a BEGIN line, the content and an END line."""
 
     blocks: list[str]
@@ -35,14 +35,14 @@ class Pending:
 class Person:
     client: Client
 
-    async def call(self, tool: str, *, expect_error: bool = False, **arguments: object) -> Pending:
+    async def call(self, tool: str, *, expect_error: bool = False, **arguments: Any) -> Answer:
         shown = ", ".join(f"{name}={json.dumps(value)}" for name, value in arguments.items())
         click.secho(f"  > {tool}({shown})", fg="cyan")
         result = await self.client.call_tool(tool, arguments)
         blocks = [block.text for block in result.content if isinstance(block, TextContent)]
         if result.is_error != expect_error:
             raise RuntimeError(f"The tour did not expect this answer: {blocks}")
-        return Pending(blocks)
+        return Answer(blocks)
 
 
 async def give_tour(url: str) -> None:
@@ -53,9 +53,10 @@ async def give_tour(url: str) -> None:
         _heading("How far over budget is travel?")
         _show((await ann.call("read_attachment", uid=uids["Budget for Q2"], index=0)).contents[1])
 
+        await _clean_up(ann)
         await _answer_thread(ann, uids["Re: Team day in May"])
         _heading("Bob uses the same gateway, with his own login.")
-        for row in (await bob.call("search", unseen=True, preview=40)).data["messages"]:
+        for row in (await bob.call("search", query="from:ann is:unread", preview=40)).data["messages"]:
             _show(_summary(row))
 
         _heading("A hostile mail tries to give orders. It stays inside its frame.")
@@ -65,8 +66,8 @@ async def give_tour(url: str) -> None:
 
 
 async def _triage(ann: Person) -> dict[str, int]:
-    _heading("Ann asks: what in my unread mail needs me?")
-    rows = (await ann.call("search", unseen=True, preview=50)).data["messages"]
+    _heading("Ann asks: who is waiting for my answer?")
+    rows = (await ann.call("search", query="is:needs-reply", preview=50)).data["messages"]
     for row in rows:
         _show(_summary(row))
     return {row["subject"]: row["uid"] for row in rows}
@@ -74,9 +75,23 @@ async def _triage(ann: Person) -> dict[str, int]:
 
 async def _find_invoice(ann: Person) -> None:
     _heading("Find invoice 4711. The number is only inside a PDF, in some folder.")
-    for row in (await ann.call("search", folder="*", attachment_text="4711")).data["messages"]:
-        for match in row["matches"]:
-            _show(f"{row['folder']}, {match['name']}, {match['where']}: {match['snippet']}")
+    (row,) = (await ann.call("search", query="filename:pdf", attachment_text="4711")).data["messages"]
+    (match,) = row["matches"]
+    _show(f"{row['folder']}, {match['name']}, {match['where']}")
+    place = {"folder": row["folder"], "uid": row["uid"], "index": match["index"]}
+    _show((await ann.call("read_attachment", **place, pages=match["where"].removeprefix("Page "))).contents[1])
+
+
+async def _clean_up(ann: Person) -> None:
+    _heading("Who fills my inbox? Trash the top sender's mail. No, put it back.")
+    groups = (await ann.call("search", group_by="from", limit=2)).data["groups"]
+    for group in groups:
+        _show(f"{group['count']} from {group['address']}")
+    top = groups[0]
+    trashed = (await ann.call("organize", action="trash", query=f"from:{top['address']}", expect=top["count"])).data
+    _show(f"{trashed['count']} moved. The answer holds the call that undoes it:")
+    for undo in trashed["undo"]:
+        _show(f"{len((await ann.call('organize', **undo)).data['done'])} moved back.")
 
 
 async def _answer_thread(ann: Person, uid: int) -> None:
@@ -99,7 +114,7 @@ async def _connect(url: str, user: str) -> AsyncIterator[Person]:
 
 
 def _summary(row: dict[str, Any]) -> str:
-    return f"{row['from']} | {row['subject']} | {'(bulk mail)' if row.get('bulk') else row['preview']}"
+    return f"{row['from']} | {row['subject']} | {row['preview']}"
 
 
 def _heading(text: str) -> None:
