@@ -4,6 +4,7 @@
 - Credentials that worked lately are proven: no amount of guessing holds them up. All others are guesses.
 - Calls that bring the same unproven credentials at once share one login's verdict.
 - IMAP and SMTP are judged apart. Credentials are remembered only as keyed hashes.
+- A sign-in's hash stays in this process: with the store and the state key, it would test a guess at the password.
 
 Guesses are limited:
 - An account has five failures in a quarter of an hour, attempts in flight included. A success gives back only its own
@@ -12,7 +13,7 @@ Guesses are limited:
 - A server's failures only slow such logins. Refusing them would let junk shut out every refreshed token, and
   everyone after a restart. One address cannot take all of a server's places.
 - A token from an address where this account's last token worked is counted apart, so guessing from elsewhere cannot
-  stop a refresh.
+  stop a refresh. So is one that the SSO provider has just issued, so guessing cannot stop a sign-in.
 """
 
 import asyncio
@@ -28,7 +29,8 @@ from gateway.errors import Cause, Code, GatewayError, during
 from gateway.monitoring.metrics import Metrics
 from gateway.sessions.slots import Slots, queue_deadline
 from gateway.settings.endpoint import Endpoint
-from gateway.state.store import Store, Tally
+from gateway.state.memory import MemorySection
+from gateway.state.store import Entries, Store, Tally
 from gateway.state.table import Table
 
 _REJECTED_SECONDS = 3 * 60
@@ -39,6 +41,7 @@ _ADDRESS_FAILURES, _ADDRESS_SECONDS = 100, 5 * 60
 _SERVER_FAILURES, _SERVER_SECONDS = 100, 60
 _SLOWING_SECONDS = 2
 _FAMILIAR_SECONDS = 24 * 3600
+_SIGN_INS = (Proof.SIGN_IN_PAGE, Proof.SIGN_IN)
 
 
 @dataclass(slots=True)
@@ -61,6 +64,7 @@ class Guard:
         self._metrics = metrics
         self._guesses = _GuessLimits(store, call_timeout)
         self._rejected = store.section("rejected", brief=True)
+        self._rejected_sign_ins = MemorySection()
         self._proven = store.section("proven", brief=True)
         self._proven_here: Table[bool] = Table()  # saves each call a trip to the store
         self._trials: dict[str, _Trial] = {}
@@ -92,24 +96,26 @@ class Guard:
         A configured login is the admin's, and a sign-in's was proved on its page, so neither is ever a guess.
         """
         key, attempt = self.fingerprint(endpoint, credentials), Attempt()
+        rejected = self._rejected_sign_ins if proof in _SIGN_INS else self._rejected
         outcome = "held_back"
         try:
             async with AsyncExitStack() as stack:
                 stack.enter_context(during(f"{endpoint.protocol} login"))
                 if not (proven := await self.is_proven(key)):
                     stack.enter_context(self._first_login(key))
-                if cause := await self._rejected.get(key):
+                if cause := await rejected.get(key):
                     self._proven_here.delete(key)
                     raise login_failure(endpoint, Cause(cause), oauth=credentials.oauth)
                 if not (proven or proof in (Proof.CONFIGURED, Proof.SIGN_IN) or await self._proven.get(key)):
-                    await stack.enter_async_context(self._guesses.allow(endpoint, credentials, caller_address, attempt))
+                    guess = self._guesses.allow(endpoint, credentials, caller_address, attempt, proof)
+                    await stack.enter_async_context(guess)
                 outcome = "failed"
                 try:
                     yield attempt
                 except GatewayError as error:
                     if error.code is Code.AUTH_FAILED:
                         outcome = "rejected"
-                        await self._remember_rejection(key, error.cause or Cause.WRONG_SECRET)
+                        await self._remember_rejection(rejected, key, error.cause or Cause.WRONG_SECRET)
                     raise
                 outcome = "accepted"
                 await self._remember_success(key, proof)
@@ -128,14 +134,13 @@ class Guard:
             del self._trials[key]
             trial.ended.set()
 
-    async def _remember_rejection(self, key: str, cause: Cause) -> None:
+    async def _remember_rejection(self, rejected: Entries, key: str, cause: Cause) -> None:
         self._proven_here.delete(key)
-        await self._rejected.set(key, cause.value, _REJECTED_SECONDS)
+        await rejected.set(key, cause.value, _REJECTED_SECONDS)
         await self._proven.delete(key)
 
     async def _remember_success(self, key: str, proof: Proof) -> None:
-        if proof in (Proof.SIGN_IN_PAGE, Proof.SIGN_IN):
-            # Not in the store: with the state key, a guess at the password could be tested against the hash.
+        if proof in _SIGN_INS:
             self._proven_here.put(key, True, _PROVEN_SECONDS)
         elif self._proven_here.seconds_left(key) < _PROVEN_SECONDS - _RENEW_AFTER_SECONDS:
             self._proven_here.put(key, True, _PROVEN_SECONDS)
@@ -156,7 +161,7 @@ class _GuessLimits:
 
     @asynccontextmanager
     async def allow(
-        self, endpoint: Endpoint, credentials: Credentials, caller_address: str, attempt: Attempt
+        self, endpoint: Endpoint, credentials: Credentials, caller_address: str, attempt: Attempt, proof: Proof
     ) -> AsyncIterator[None]:
         """Raises SERVER_BUSY, or lets one login go ahead and counts its failure."""
         caller = _network_of(caller_address)
@@ -166,7 +171,9 @@ class _GuessLimits:
         pair = self._digest("pair", account, caller)
         async with AsyncExitStack() as held:
             await self._take_turn(held, address, server)
-            if credentials.oauth and await self._familiar.get(pair):
+            if credentials.oauth and proof is Proof.SIGN_IN_PAGE:
+                account = self._digest("from the provider", account)
+            elif credentials.oauth and await self._familiar.get(pair):
                 account = pair
             failed = False
             tally = await self._accounts.count(account, 1, _ACCOUNT_SECONDS)

@@ -42,7 +42,7 @@ class Stored:
 
     client: str  # its name
     returns_to: str
-    scopes: list[str]
+    scopes: list[str]  # to show: what a token may do is sealed with it
     generation: str
     created: float
     used: float
@@ -177,7 +177,8 @@ class SignIns:
         def add_tokens(stored: Stored) -> bool:
             if allowed := spend(stored):
                 access = _add_token(stored, "access", sign_in.key, sorted(scopes), ACCESS_SECONDS)
-                issued.append(Tokens(access, _add_token(stored, "refresh", sign_in.key, stored.scopes, FOR_GOOD)))
+                refresh = _add_token(stored, "refresh", sign_in.key, sorted(sign_in.scopes), FOR_GOOD)
+                issued.append(Tokens(access, refresh))
             return allowed
 
         return issued[-1] if await self._change(sign_in.id, add_tokens) else None

@@ -29,11 +29,16 @@ def beyond_scopes(arguments: Arguments, principal: Principal) -> str:
     """Why these arguments need more than the person granted, though the tool does not, or ''."""
     if arguments.writes and principal.scopes <= {READ}:
         return _NOT_GRANTED.format("the right to change anything")
-    if isinstance(arguments, Request) and READ not in principal.scopes:
-        copied = (arguments.original_uid, arguments.draft_uid, *(file.uid for file in arguments.attachments or ()))
-        if any(copied):
-            return _NOT_GRANTED.format(f"{READ}, which is needed to use mail that is in the mailbox")
+    if READ not in principal.scopes and _reads_mail(arguments):
+        return _NOT_GRANTED.format(f"{READ}, which is needed to use or search mail that is in the mailbox")
     return ""
+
+
+def _reads_mail(arguments: Arguments) -> bool:
+    """Whether a writing tool would copy mail or search it. A count of matches tells, word by word, what mail says."""
+    if isinstance(arguments, Request):
+        return any((arguments.original_uid, arguments.draft_uid, *(file.uid for file in arguments.attachments or ())))
+    return isinstance(arguments, organize.Organize) and bool(arguments.query)
 
 
 @lru_cache(maxsize=64)

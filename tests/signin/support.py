@@ -12,6 +12,14 @@ from tests.support.gateway import ALLOW_ALL
 
 PASSWORD = ("--sign-in", "password", "--file-links", *ALLOW_ALL)
 REDIRECT = "http://127.0.0.1/callback"  # never fetched: tests read the Location header
+BY_DOCUMENT = [  # a client's name, its id, and the redirect URI that it sends
+    ("Claude", "https://claude.ai/oauth/mcp-oauth-client-metadata", "https://claude.ai/api/mcp/auth_callback"),
+    ("Claude Code", "https://claude.ai/oauth/claude-code-client-metadata", "http://localhost:52163/callback"),
+    ("ChatGPT", "https://chatgpt.com/oauth/client.json", "https://chatgpt.com/connector_platform_oauth_redirect"),
+    ("Codex", "https://chatgpt.com/oauth/codex/client.json", "http://127.0.0.1:1455/callback"),
+    ("Visual Studio Code", "https://vscode.dev/oauth/client-metadata.json", "http://127.0.0.1:60005/"),
+    ("Visual Studio Code", "https://vscode.dev/oauth/client-metadata.json", "https://vscode.dev/redirect"),
+]
 
 
 def base_of(gateway):

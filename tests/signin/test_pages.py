@@ -117,6 +117,9 @@ def test_a_clients_name_stays_text(page, server, callback):
     assert page.inner_text("h1 bdi") == '<img src=x onerror=alert(1)>" ' + "W" * 29 + "…"
     assert page.locator("img").count() == 0
     look(page, "hostile")
+    page.goto(App(server, redirect=callback, client_name="a" + "\u0316" * 59).authorize_url())
+    assert page.evaluate("getComputedStyle(document.querySelector('h1')).overflowY") == "clip"
+    look(page, "accents")
     page.goto(App(server, redirect=callback).authorize_url(redirect_uri="https://evil.example/"))
     assert "has not declared" in page.inner_text("main")
     look(page, "refused")

@@ -6,20 +6,24 @@ from types import SimpleNamespace
 
 import httpx2
 import pytest
+from authlib.oauth2.rfc6749 import InvalidClientError
 
 from gateway.accounts.oauth.sso import IdentityProvider
 from gateway.errors import ConfigError
+from gateway.front.signin.clients import Clients
 from gateway.monitoring.metrics import Metrics
+from gateway.net.network import Network
 from gateway.secret import Secret
 from gateway.settings.load import load_settings
 from gateway.state import sign_ins
 from gateway.state.sqlite_store import SqliteStore
+from tests.signin.support import BY_DOCUMENT
 
 READ, DAY = frozenset({"mail:read"}), 86400
 
 
-def settings(**flags):
-    return load_settings({"sign_in": "password"} | flags, {"IMAP_HOST": "imap.example.org"})
+def settings(imap_host="imap.example.org", **flags):
+    return load_settings({"sign_in": "password"} | flags, {"IMAP_HOST": imap_host})
 
 
 @pytest.mark.parametrize(
@@ -68,6 +72,30 @@ def test_the_known_providers_bring_their_mail_scopes(issuer, supported, scope, m
     assert dict(query).items() >= {"scope": scope, "code_challenge_method": "S256", **more}.items()
 
 
+def find_client(client_id, redirect_uri, **flags):
+    """The client's name or the error, and the hosts that were looked up. None resolves, so nothing is dialled."""
+    looked_up = []
+
+    async def resolver(endpoint):
+        looked_up.append(endpoint.host)
+        raise OSError
+
+    chosen = settings(**flags)
+    clients = Clients(chosen.client_allow, SimpleNamespace(digest=None), Network(chosen, resolver))
+    try:
+        return asyncio.run(clients.find(client_id, redirect_uri)).name, looked_up
+    except InvalidClientError as error:
+        return error.error, looked_up
+
+
+def test_well_known_clients_need_no_fetch_but_get_no_favours():
+    for name, client_id, redirect_uri in BY_DOCUMENT:
+        assert find_client(client_id, redirect_uri) == (name, [])
+    _, claude, callback = BY_DOCUMENT[0]
+    assert find_client(claude, f"{callback}/new") == ("invalid_client", ["claude.ai"])
+    assert find_client(claude, callback, client_allow="none,loopback") == ("invalid_client", [])
+
+
 @pytest.fixture
 def with_sign_ins(tmp_path, monkeypatch):
     """Runs `await test(sign_ins, wait)`, in which `wait(seconds)` moves the sign-ins' clock."""
@@ -112,6 +140,34 @@ def test_a_sign_in_lasts_while_it_is_used(with_sign_ins):
         assert await stored.open(tokens.refresh, "refresh"), "a call is a use too"
         wait(2000)
         assert not await stored.open(tokens.refresh, "refresh") and not await stored.of("ann")
+
+    with_sign_ins(test)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"public_url": "https://other.example.org"},
+        {"imap_host": "other.example.org"},
+        {"sign_in": "sso", "sso_issuer": "google", "sso_client_id": "id"},
+    ],
+)
+def test_a_token_opens_nothing_at_another_gateway_on_the_same_store(with_sign_ins, change):
+    async def test(stored, _):
+        tokens = await connect(stored)
+        assert await sign_ins.SignIns(stored._store, settings()).open(tokens.access, "access")
+        assert not await sign_ins.SignIns(stored._store, settings(**change)).open(tokens.access, "access")
+
+    with_sign_ins(test)
+
+
+def test_editing_the_store_widens_no_scope(with_sign_ins):
+    async def test(stored, _):
+        tokens = await connect(stored)
+        name = f"sign-in:{tokens.access[:22]}"
+        await stored._store.set(name, (await stored._store.get(name)).replace("mail:read", "mail:send"), DAY)
+        tokens = await stored.rotate(await stored.open(tokens.refresh, "refresh"), tokens.refresh, READ)
+        assert (await stored.open(tokens.refresh, "refresh")).scopes == READ
 
     with_sign_ins(test)
 

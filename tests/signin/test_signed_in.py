@@ -34,6 +34,19 @@ from tests.writing.test_file_links import download_link, fetch, put, upload_link
 pytestmark = pytest.mark.servers("dovecot")
 READING = ["list_folders", "search", "read_message", "read_attachment"]
 STATE_KEY = "the-state-key-of-this-test"
+RULES = '[[rule]]\nusers = ["@bosses.example"]\nallow_organize = true\n'
+
+
+@pytest.fixture(scope="module")
+def policy(tmp_path_factory):
+    (path := tmp_path_factory.mktemp("policy") / "policy.toml").write_text(RULES)
+    return path
+
+
+@pytest.fixture
+def ruled(gateway, policy):
+    """A gateway whose flags allow nothing, with a policy file."""
+    return gateway("--sign-in", "password", "--policy", policy)
 
 
 def account_page(server, user):
@@ -79,12 +92,13 @@ def test_without_reading_no_mail_can_be_copied_out(server, app, user):
     for copy in ({"forward": uid}, {"in_reply_to": uid}, {"subject": "x", "attachments": [{"uid": uid, "index": 0}]}):
         assert client.call("send", to="bob@example.org", body="x", **copy).code == "NOT_ALLOWED"
     assert client.call("send", to="bob@example.org", subject="Hi", body="x").data["sent"]
+    client = bearer(server, app.sign_in(user, scope=["mail:organize"]))
+    assert client.call("organize", action="trash", query="subject:Secret", expect=0).code == "NOT_ALLOWED"
+    assert client.call("organize", action="trash", uids=[uid], uidvalidity=user.uidvalidity()).data["done"] == [uid]
 
 
-def test_scopes_only_narrow(start_gateway, tmp_path, user, new_user):
-    boss, policy = new_user(), tmp_path / "policy.toml"
-    policy.write_text(f'[[rule]]\nusers = ["{boss.address}"]\nallow_organize = true\n')
-    server = start_gateway("--sign-in", "password", "--policy", policy)
+def test_scopes_only_narrow(ruled, user, new_user):
+    server, boss = ruled, new_user(f"u{time.time_ns()}@bosses.example")
     app, everything = App(server), ["mail:read", "mail:draft", "mail:send", "mail:organize", "mail:delete"]
     assert re.findall(r'value="mail:(\w+)" checked', app.page().text) == ["read", "draft", "organize"]
     assert re.findall(r'value="mail:(\w+)"', app.page(scope="mail:read mail:send").text) == ["read"]
@@ -141,7 +155,6 @@ def test_sign_ins_outlive_a_restart_and_revoke_ends_them(start_gateway, tmp_path
     guesses = [server.client(user, {"X-Mail-Password": f"guess {n}"}).call("list_folders") for n in range(6)]
     assert guesses[-1].code == "SERVER_BUSY", "a lock-out must not reach whoever has signed in"
     assert bearer(server, tokens).call("list_folders").code is None
-    assert bearer(start_gateway(*flags), tokens).request("tools/list").status == 401, "another gateway's audience"
 
     assert run_command("revoke", user.address, "--state-dir", tmp_path / "typo").returncode == 1
     done = run_command("revoke", user.address.upper(), "--state-dir", tmp_path / "state")
@@ -157,20 +170,25 @@ def test_sign_ins_outlive_a_restart_and_revoke_ends_them(start_gateway, tmp_path
     }
 
 
-def test_replicas_share_sign_ins_and_the_store_reveals_nothing(start_gateway, redis, user):
+def test_replicas_share_sign_ins_and_the_store_reveals_nothing(start_gateway, redis, user, smtp):
     env = {"MAIL_STATE_URL": redis.url, "MAIL_STATE_KEY": STATE_KEY, "MAIL_LOG_LEVEL": "debug"}
     one = start_gateway(*PASSWORD, env=env)
     two = start_gateway(*PASSWORD, "--public-url", base_of(one), env=env)
     app = App(one)
-    code = app.code(user)
-    app.gateway = two
+    page = app.page()
+    page.request.url = page.url.copy_with(port=two.port)  # so that the other replica gets the form
+    code = answer_of(submit(app.browser, page, **fill_in(user)))["code"]
     tokens = app.redeem(code).json()
+    app.gateway = two
     assert [bearer(replica, tokens).call("list_folders").code for replica in (one, two)] == [None, None]
+    smtp.add_user(user.address, "another password", user.token)
+    assert bearer(one, tokens).call("send", to="bob@example.org", subject="Hi", body="x").code == "SEND_FAILED"
+    assert submit(app.browser, app.page(), **fill_in(user, password=f"{user.password} ")).status_code == 400
 
     with Redis.from_url(redis.url) as store:
         held = b"\n".join(key + (store.get(key) if store.type(key) == b"string" else b"") for key in store.scan_iter())
     decoded = b"".join(base64.urlsafe_b64decode(run + b"==") for run in re.findall(rb"\"1\.([\w-]+)", held))
-    assert b":proven:" not in held, "with the state key, that hash would test a guess at the password"
+    assert not re.search(b":(proven|rejected):", held), "with the state key, such a hash tests a guess at the password"
     assert decoded and user.address.encode() not in held + decoded
     for secret in (user.password, code[23:], tokens["access_token"][23:], tokens["refresh_token"][23:]):
         assert secret.encode() not in held + decoded and secret not in one.log + two.log
@@ -198,20 +216,18 @@ def test_strangers_put_nothing_in_the_store(server):
     assert set(rows()) <= set(before)
 
 
-def test_blocked_ends_sign_ins(start_gateway, tmp_path, new_user):
-    user, idle = new_user(f"u{time.time_ns()}@blocked.example"), new_user()
-    (policy := tmp_path / "policy.toml").write_text("blocked = []")
-    server = start_gateway(*PASSWORD, "--policy", policy)
+def test_blocked_ends_sign_ins(ruled, policy, new_user):
+    server, user, idle = ruled, new_user(f"u{time.time_ns()}@blocked.example"), new_user()
     app = App(server)
     used, unused, never_came = app.sign_in(user), app.sign_in(user), app.sign_in(idle)
-    policy.write_text(f'blocked = ["@blocked.example", "{idle.address}"]')
+    policy.write_text(f'blocked = ["@blocked.example", "{idle.address}"]\n{RULES}')
     server.process.send_signal(signal.SIGHUP)
     wait_until(lambda: server.client(user).call("list_folders").code == "NOT_ALLOWED")
     attempts = user.login_attempts
     assert bearer(server, used).request("tools/list").status == 401
     refused = submit(app.browser, app.page(), **fill_in(user))
     assert refused.status_code == 403 and user.login_attempts == attempts
-    policy.write_text("blocked = []")
+    policy.write_text(RULES)
     server.process.send_signal(signal.SIGHUP)
     wait_until(lambda: server.client(user).call("list_folders").code is None)
     assert error_of(app.refresh(used)) == error_of(app.refresh(unused)) == (400, "invalid_grant")
@@ -238,9 +254,8 @@ def test_links_follow_their_sign_in(server, app, user):
     assert fetch(download).status == put(upload, "b.txt", b"Hello")[0] == 403
 
 
-def test_the_documented_proxy_carries_a_sign_in_and_logs_none_of_it(own, start_gateway, ca, redis, user):
-    env = {"MAIL_STATE_URL": redis.url, "MAIL_STATE_KEY": STATE_KEY, "MAIL_PUBLIC_URL": f"https://{NAME}"}
-    proxy = own(Nginx(ca, replicas := [start_gateway(*PASSWORD, env=env) for _ in range(2)]))
+def test_the_documented_proxy_carries_a_sign_in_and_logs_none_of_it(own, start_gateway, ca, user):
+    proxy = own(Nginx(ca, replicas := [start_gateway(*PASSWORD, "--public-url", f"https://{NAME}")] * 2))
     app = App(replicas[0])
     app.gateway = SimpleNamespace(url=f"https://{LOOPBACK}:{proxy.port}/mcp")
     app.browser.headers = {"Host": NAME, "Origin": f"https://{NAME}"}

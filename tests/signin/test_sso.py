@@ -99,6 +99,12 @@ def test_the_mail_server_decides_whose_token_it_is(sso, provider, employee):
     assert bearer(sso, sign_in(App(sso), employee)).call("list_folders").data["account"] == employee.address
 
 
+def test_guessing_cannot_keep_a_person_out(sso, employee):
+    guesses = [{"X-Mail-User": employee.address, "X-Mail-Oauth-Token": f"guess-{n}"} for n in range(6)]
+    assert [sso.client(headers=guess).call("list_folders").code for guess in guesses][-1] == "SERVER_BUSY"
+    assert bearer(sso, sign_in(App(sso), employee)).call("list_folders").code is None
+
+
 def test_one_refresh_serves_all_calls_and_replicas(start_gateway, sso_env, redis, provider, employee):
     shared = sso_env | {"MAIL_STATE_URL": redis.url, "MAIL_STATE_KEY": "k" * 24}
     one = start_gateway(*ALLOW_ALL, env=shared)
@@ -136,6 +142,7 @@ def test_doctor_checks_the_issuer_and_says_what_to_register(gateway_env, sso_env
     env = gateway_env | sso_env | {"MAIL_PUBLIC_URL": base_of(sso), "MAIL_BIND": f"127.0.0.1:{free_port()}"}
     report = " ".join(run_command("doctor", env=env).stdout.split())
     assert f"{base_of(sso)}/sso/callback" in report and "openid email profile offline_access mail" in report
+    assert "without a fetch: Claude, " in report and "needs direct HTTPS" in report
     assert (
         f"paste {sso.url}" in report
         and "answers with the sign-in" in report

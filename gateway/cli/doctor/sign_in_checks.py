@@ -8,7 +8,7 @@ from gateway.accounts.oauth.sso import IdentityProvider
 from gateway.cli.doctor.report import Check, failed
 from gateway.errors import GatewayError
 from gateway.front.services import Services
-from gateway.front.signin.clients import allow_rules
+from gateway.front.signin.clients import WELL_KNOWN, allow_rules, is_site
 from gateway.settings.endpoint import is_loopback
 from gateway.settings.model import Settings
 
@@ -19,10 +19,20 @@ async def sign_in_checks(services: Services) -> list[Check]:
     checks = [
         Check("sign-in", "ok", paste),
         await _public_url(services),
-        Check("clients", "ok", ", ".join(allow_rules(settings.client_allow)) or "none"),
+        _clients(allow_rules(settings.client_allow)),
         *_warnings(settings),
     ]
     return checks + (await _provider(services.sso) if services.sso else [])
+
+
+def _clients(allowed: list[str]) -> Check:
+    """Say which clients may connect, and which of them need the gateway to reach their site."""
+    detail = ", ".join(allowed) or "none"
+    if built_in := [client.name for url, client in WELL_KNOWN.items() if urlsplit(url).netloc in allowed]:
+        detail += f"\nKnown without a fetch: {', '.join(built_in)}"
+    if any(map(is_site, allowed)):
+        detail += "\nAny other client that has a metadata document needs direct HTTPS from here to its site"
+    return Check("clients", "ok", detail)
 
 
 async def _public_url(services: Services) -> Check:

@@ -62,9 +62,9 @@ class Authorize:
 
     async def show(self, request: Request, browser: Browser) -> Response:
         query = request.query_params
-        client_id = required(query, "client_id")
-        client = await self._clients.find(client_id)
-        uri = optional(query, "redirect_uri") or (client.redirect_uris[0] if len(client.redirect_uris) == 1 else "")
+        client_id, uri = required(query, "client_id"), optional(query, "redirect_uri")
+        client = await self._clients.find(client_id, uri)
+        uri = uri or (client.redirect_uris[0] if len(client.redirect_uris) == 1 else "")
         if not client.declares(uri):
             raise InvalidRequestError(f"The client has not declared the address to return to. {_ADD_AGAIN}")
         if not self._clients.allows(uri):

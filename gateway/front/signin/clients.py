@@ -1,7 +1,8 @@
 """Who asks for a sign-in, and where it may be sent back to.
 
-A client is known in one of two ways, and neither puts anything in the store:
+A client is known in one of three ways, and none puts anything in the store:
 - Its id is the URL of its metadata document, which is fetched if `--client-allow` and the address guard agree.
+- It is one of the well-known clients, whose documents need no fetch. So they work where the gateway has no way out.
 - It registers, and gets an id that holds its metadata under the state key's signature. Such an id never expires.
 """
 
@@ -57,6 +58,20 @@ class Client:
         return _without_loopback_port(uri) in map(_without_loopback_port, self.redirect_uris)
 
 
+_LOOPBACK_CALLBACKS = ("http://localhost/callback", "http://127.0.0.1/callback")
+WELL_KNOWN = {
+    "https://claude.ai/oauth/mcp-oauth-client-metadata": Client("Claude", ("https://claude.ai/api/mcp/auth_callback",)),
+    "https://claude.ai/oauth/claude-code-client-metadata": Client("Claude Code", _LOOPBACK_CALLBACKS),
+    "https://chatgpt.com/oauth/client.json": Client(
+        "ChatGPT", ("https://chatgpt.com/connector_platform_oauth_redirect",)
+    ),
+    "https://chatgpt.com/oauth/codex/client.json": Client("Codex", _LOOPBACK_CALLBACKS),
+    "https://vscode.dev/oauth/client-metadata.json": Client(
+        "Visual Studio Code", ("http://127.0.0.1:33418/", "https://vscode.dev/redirect")
+    ),
+}
+
+
 class _Declared(BaseModel):
     """A client's metadata as it was spelled. The SDK's model rewrites URIs, which must match exactly."""
 
@@ -75,8 +90,7 @@ class Clients:
 
     @property
     def allows_a_site(self) -> bool:
-        """Whether any web site is allowed, besides loopback and apps' own schemes."""
-        return any(rule != "loopback" and not rule.endswith(":") for rule in self._allowed)
+        return any(map(is_site, self._allowed))
 
     def allows(self, uri: str) -> bool:
         """Whether `--client-allow` covers this URI, and it has a form that every browser reads as we do."""
@@ -88,7 +102,7 @@ class Clients:
         if is_loopback(parts.hostname or ""):
             return "loopback" in self._allowed
         host = parts.netloc.lower().removesuffix(":443")
-        return parts.scheme == "https" and host != "loopback" and not host.endswith(":") and host in self._allowed
+        return parts.scheme == "https" and is_site(host) and host in self._allowed
 
     def register(self, body: bytes) -> OAuthClientInformationFull:
         """Dynamic registration (RFC 7591). Redirect URIs that are not allowed are left out, as some send several."""
@@ -137,12 +151,17 @@ class Clients:
         if expected and not _same(secret, expected):
             raise InvalidClientError("The client secret is missing or wrong.")
 
-    async def find(self, client_id: str) -> Client:
-        """Raises InvalidClientError."""
+    async def find(self, client_id: str, redirect_uri: str) -> Client:
+        """The client with this id. Raises InvalidClientError.
+
+        A well-known client's document is fetched only if it asks for a `redirect_uri` that is new to us.
+        """
         if not client_id.startswith("https://"):
             return self.registered(client_id)
         if not self.allows(client_id):
             raise InvalidClientError("This client is not allowed. Ask the admin to add its host to --client-allow.")
+        if (client := WELL_KNOWN.get(client_id)) and (not redirect_uri or client.declares(redirect_uri)):
+            return client
         if (client := self._documents.get(client_id)) is None:
             client = await self._read_document(client_id)
             self._documents.put(client_id, client, _DOCUMENT_SECONDS)
@@ -186,6 +205,11 @@ class Clients:
 def allow_rules(client_allow: tuple[str, ...]) -> list[str]:
     """The entries of `--client-allow`, after the default ones unless it says `none`."""
     return [rule for rule in (*(() if "none" in client_allow else _DEFAULT_ALLOW), *client_allow) if rule != "none"]
+
+
+def is_site(rule: str) -> bool:
+    """Whether an entry of `--client-allow` is a web site, and neither loopback nor an app's own scheme."""
+    return rule != "loopback" and not rule.endswith(":")
 
 
 def destination(redirect_uri: str) -> str:
