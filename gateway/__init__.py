@@ -1,3 +1,3 @@
 """An MCP server that gives AI agents a mailbox over IMAP and SMTP."""
 
-__version__ = "1.0.0"
+__version__ = "2.0.0"
