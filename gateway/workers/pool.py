@@ -138,7 +138,8 @@ class Workers:
 
     async def _work_off(self, owner: Hashable, queue: deque[_Task[T]], stateless: bool, sharers: int) -> None:
         """Take tasks from `queue` until it is empty, with a new worker after each task that is cut short."""
-        async with self._turns.take(owner) as turn:
+        kind = queue[0].job.function if queue else None
+        async with self._turns.take(owner, kind) as turn:
             while queue and not turn.evicted and not self._closed:
                 try:
                     idle = self._take_idle(owner) if stateless else None

@@ -156,10 +156,11 @@ def _seccomp() -> Callable[[], None]:
     rules.add_rule(seccomp.ALLOW, "clone", seccomp.Arg(0, seccomp.MASKED_EQ, _CLONE_THREAD, _CLONE_THREAD))
     rules.add_rule(seccomp.ERRNO(errno.ENOSYS), "clone3")
     # Compiled here, once: `rules.load()` would compile it again in every worker.
-    with os.fdopen(os.memfd_create("filter"), "w+b") as file:
-        rules.export_bpf(file)
-        file.seek(0)
-        code = file.read()
+    read_end, write_end = os.pipe()  # not `os.memfd_create`, which some builds of Python lack
+    with os.fdopen(read_end, "rb") as source:
+        with os.fdopen(write_end, "wb") as sink:
+            rules.export_bpf(sink)
+        code = source.read()
     return partial(_load_filter, _Program(len(code) // _BPF_INSTRUCTION_BYTES, code))
 
 

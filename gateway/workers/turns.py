@@ -35,6 +35,8 @@ class Turn:
     """One call's use of one worker at a time."""
 
     owner: Hashable
+    kind: Hashable
+    """Alike for jobs of one function."""
     worker: Worker | None = None
     seconds: float = 0
     """How much it has been served."""
@@ -73,8 +75,8 @@ class Turns:
         return max(CORES - sum(turn.is_slow for turn in self._turns), 0)
 
     @asynccontextmanager
-    async def take(self, owner: Hashable) -> AsyncIterator[Turn]:
-        turn, started = Turn(owner), asyncio.get_running_loop().create_future()
+    async def take(self, owner: Hashable, kind: Hashable) -> AsyncIterator[Turn]:
+        turn, started = Turn(owner, kind), asyncio.get_running_loop().create_future()
         self._waiting[turn] = started
         try:
             self._admit()
@@ -87,20 +89,21 @@ class Turns:
                 self._admit()
 
     def _admit(self) -> None:
-        """Start waiting turns, alternating between the oldest and the newest of those whose mailbox has had least CPU.
-
-        So none waits for ever, and a flood of slow jobs does not hold up one that comes after it.
-        """
+        """Start waiting turns, alternating between the oldest, so that none waits for ever, and the likeliest quick."""
         while self._waiting and sum(not turn.is_slow for turn in self._turns) < _MOST_QUICK:
             self._oldest_next = not self._oldest_next
-            waiting = self._waiting
-            turn = next(iter(waiting)) if self._oldest_next else min(reversed(waiting), key=self._level)
-            started = waiting.pop(turn)
+            turn = next(iter(self._waiting)) if self._oldest_next else self._likeliest_quick()
+            started = self._waiting.pop(turn)
             if not started.cancelled():
                 self._turns.append(turn)
                 started.set_result(None)
         if self._turns and not self._timer:
             self._timer = asyncio.get_running_loop().call_later(_TICK_SECONDS, self._tick)
+
+    def _likeliest_quick(self) -> Turn:
+        """The waiting turn least like a flood: its mailbox has had least CPU, its kind is rarest, and it is newest."""
+        kinds = Counter(turn.kind for turn in self._waiting)
+        return min(reversed(self._waiting), key=lambda turn: (self._level(turn), kinds[turn.kind]))
 
     def _tick(self) -> None:
         self._timer = None
@@ -129,6 +132,7 @@ class Turns:
         else:
             return
         victim.evicted = True
+        self._served[victim.owner] = self._served.get(victim.owner, 0) + 2 * _LITTLE_SECONDS  # its retry is no newcomer
         if victim.worker:
             victim.worker.kill()
         self._evict()

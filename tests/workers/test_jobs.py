@@ -192,6 +192,21 @@ def test_a_quick_job_does_not_wait_for_slow_ones_and_too_many_of_those_are_told_
     with_workers(scenario)
 
 
+def test_a_job_in_the_middle_of_a_flood_of_another_kind_goes_early():
+    async def scenario():
+        queue, order = turns.Turns(lambda _: True), []
+
+        async def job(owner, kind):
+            async with queue.take(owner, kind):
+                order.append(kind)
+                await asyncio.sleep(0)
+
+        await asyncio.gather(*(job(number, "body" if number == 100 else "file") for number in range(200)))
+        return order.index("body")
+
+    assert asyncio.run(scenario()) <= turns._MOST_QUICK + 1
+
+
 def test_workers_together_stay_within_the_budget():
     async def scenario(parser_of):
         calls = [asyncio.create_task(parser_of(number).run(acts.act, "hold")) for number in range(4)]

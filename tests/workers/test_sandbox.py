@@ -84,6 +84,13 @@ def test_libraries_that_are_links_into_a_store_can_be_read(tmp_path):
     assert tmp_path / "store" in readable_paths([str(tmp_path / "site-packages")], [])
 
 
+def test_a_python_that_was_built_for_an_old_libc_is_confined_too(tmp_path, monkeypatch):
+    """As those of conda and uv are. The stand-in for a library that is imported first takes the function away."""
+    (tmp_path / "zoneinfo.py").write_text("import os\nvars(os).pop('memfd_create', None)\nTZPATH = ()")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert with_workers(lambda parser_of: parser_of().workers.sandbox_gaps()) == []
+
+
 @pytest.mark.parametrize(
     ("library", "gap", "still_refused"),
     [("pyseccomp", "Install libseccomp2", "read a file"), ("landlock", "Landlock on", "connect by TCP")],
