@@ -13,7 +13,7 @@ import re
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 from email.utils import parseaddr, parsedate_to_datetime
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from tests.benchmarks import real_mailbox
 from tests.benchmarks.mail import NEWEST, OWNER
@@ -40,11 +40,11 @@ class Row(NamedTuple):
 class _PeerRoute(Route):
     """A subclass gives `listed` (one page of rows, and their total), `bodies`, `message_id` and `move`."""
 
-    options = ()
+    options: ClassVar = {}
 
     @classmethod
     def client_for(cls, bench, scene):
-        client = cls.server(bench, scene.user, **dict.fromkeys(cls.options, "true")).start().client
+        client = cls.server(bench, scene.user, **cls.options).start().client
         client.patience = PATIENCE
         return client
 
@@ -148,7 +148,8 @@ class EmailMcpRoute(_PeerRoute):
 
 class McpEmailServerRoute(_PeerRoute):
     server, name = McpEmailServer, McpEmailServer.name
-    options = ("ENABLE_ATTACHMENT_DOWNLOAD",)
+    # With fewer snapshot rows than INBOX has mails, it builds its index again for each page.
+    options: ClassVar = {"ENABLE_ATTACHMENT_DOWNLOAD": "true", "METADATA_SNAPSHOT_ROWS": 10_000}
 
     def __init__(self, scene, client):
         super().__init__(scene, client)
@@ -190,9 +191,12 @@ class RawImapRoute(McpEmailServerRoute):
     """With the option that lets the model write IMAP itself, and so needs the right to erase any mail."""
 
     name = f"{McpEmailServer.name}, raw IMAP"
-    options = (*McpEmailServerRoute.options, "ENABLE_ATTACHMENT_CONTENT", "ALLOW_PROTOCOL_COMMANDS")
+    options: ClassVar = McpEmailServerRoute.options | {
+        "ENABLE_ATTACHMENT_CONTENT": "true",
+        "ALLOW_PROTOCOL_COMMANDS": "true",
+    }
     _NOT_BULK = 'NOT HEADER List-Id ""'
-    _MOST_ROWS = 1300  # It returns 4,096 blocks a call, and a row takes three.
+    _MOST_ROWS = 600  # Of one command. With 1,000 it reports `protocol_interrupted`.
 
     def triage(self):
         [uids] = self._search(f"UNSEEN TO {OWNER} {self._NOT_BULK}")
@@ -209,17 +213,16 @@ class RawImapRoute(McpEmailServerRoute):
 
     def top_senders(self):
         counts = Counter()
-        for start in range(1, self.scene.mailbox.messages + 1, self._MOST_ROWS):
-            mails = self._fetch("INBOX", [f"{start}:{start + self._MOST_ROWS - 1}"], "FROM")
+        for uids in self._ranges(1, self.scene.mailbox.messages):
+            mails = self._fetch("INBOX", [uids], "FROM")
             counts.update(_address(str(mail["From"])) for mail in mails.values())
         return counts.most_common(10)
 
     def archive_and_undo(self):
         found = self._imap("EXAMINE INBOX", f"UID SEARCH RETURN (ALL) FROM {real_mailbox.NOTIFIER}")
-        uids = re.search(r"UID ALL (\S+)", "\n".join(found))[1]
-        moved = self._imap("SELECT INBOX", f"UID MOVE {uids} Archive")
-        archived, new_uids = len(self.scene.user.uids()), re.search(r"COPYUID \d+ \S+ (\S+)\]", "\n".join(moved))[1]
-        self._imap("SELECT Archive", f"UID MOVE {new_uids} INBOX")
+        moved = self._move_all(re.findall(r"UID ALL (\S+)", "\n".join(found)), "INBOX", "Archive")
+        archived = len(self.scene.user.uids())
+        self._move_all(re.findall(r"COPYUID \d+ \S+ (\S+)\]", "\n".join(moved)), "Archive", "INBOX")
         return [archived, len(self.scene.user.uids())]
 
     def recent(self):
@@ -231,6 +234,19 @@ class RawImapRoute(McpEmailServerRoute):
                 date = parsedate_to_datetime(mail["Date"]).astimezone(UTC)
                 found.append((folder, Row(uid, _address(mail["From"]), mail["Subject"], date)))
         return found
+
+    def _move_all(self, uid_sets, source, destination):
+        """One call, with as many commands as it takes."""
+        commands = []
+        for span in ",".join(uid_sets).split(","):
+            first, last = int(span.partition(":")[0]), int(span.rpartition(":")[2])
+            commands += [f"UID MOVE {uids} {destination}" for uids in self._ranges(first, last)]
+        return self._imap(f"SELECT {source}", *commands)
+
+    def _ranges(self, first, last):
+        return [
+            f"{start}:{min(start + self._MOST_ROWS - 1, last)}" for start in range(first, last + 1, self._MOST_ROWS)
+        ]
 
     def _search(self, *criteria):
         """For each of the criteria, its UIDs in INBOX."""

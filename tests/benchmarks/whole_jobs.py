@@ -23,7 +23,7 @@ from tests.support.messages import message
 
 ROUTES = [Ours, EmailMcpRoute, McpEmailServerRoute, RawImapRoute]
 TABLES = ("Calls", "Characters", "Seconds")
-SLOW = 3  # Seconds. A job that takes less is done again, once the mail server's index is warm.
+SLOW = 10  # Seconds. A job that takes less is done again, once the mail server's index is warm.
 
 
 class Scene:
