@@ -1,6 +1,6 @@
 """Records that only their token opens, and the revocation of all of one user's records.
 
-A token is 256 random bits that the gateway hands out and forgets. A record is stored under a hash of its token, and
+A token is a random string that the gateway hands out and forgets. A record is stored under a hash of its token, and
 encrypted with a key made from it. So the store, the state key and the logs together open no record.
 
 The stored form is `1.` and the base64 of a nonce and the AES-256-GCM ciphertext of a JSON object. `1` is its version.

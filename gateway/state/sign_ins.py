@@ -1,17 +1,20 @@
 """Sign-ins in the store, and the codes and tokens that open them.
 
 A sign-in is one value. Its content, which holds the mail login, is sealed with a random key. That key is stored only
-sealed with each live token, so it takes a token to read the login. A token is the sign-in's id, a dot and a secret.
+sealed with each live token, so it takes a token to read the login. A token is the sign-in's id, a dot, 192 random
+bits, and a tag that shows it to be ours after the store has forgotten it.
 
 Rules:
 - Every change is a compare-and-swap of the whole value, so replicas never undo each other's work.
 - A code works once. A refresh token works until one that was issued for it has been used, so a lost reply does no harm.
 - A spent code or refresh token that comes back has been copied, and ends the sign-in (RFC 9700, 4.14.2).
+  It is known by its tag, not from a list, out of which a thief could push it by refreshing often.
 - A user has a bounded number of sign-ins, and a sign-in a bounded number of tokens.
 
 Every method may raise `StoreDown`.
 """
 
+import hmac
 import json
 import re
 import secrets
@@ -31,7 +34,7 @@ _CODE_SECONDS = 300
 _NOTE_USE_SECONDS = 600  # so that most calls only read
 _MAX_SIGN_INS = 50
 _MAX_TOKENS = 8  # of each kind
-_MAX_SPENT = 32
+_TAG_LENGTH = 11
 _VERSION = 1
 _TOKEN = re.compile(r"[\w-]{22}\.[\w-]{43}", re.ASCII)
 
@@ -49,7 +52,7 @@ class Stored:
     sealed: str
     tokens: dict[str, dict[str, str]] = field(default_factory=dict)
     """For each kind, oldest first: a token's hash, and the key sealed with that token."""
-    spent: list[str] = field(default_factory=list)
+    spent_code: str = ""  # the hash of the code and its PKCE verifier
     version: int = _VERSION
 
     @property
@@ -94,7 +97,7 @@ class SignIns:
         key, now = new_token(), time.time()
         sealed = seal(key, self._kind, content | {"user": user})
         stored = Stored(client, returns_to, scopes, await self._revocations.generation(user), now, now, sealed)
-        code = _add_token(stored, "code", key, scopes, _CODE_SECONDS)
+        code = self._add_token(stored, "code", key, scopes, _CODE_SECONDS)
         await self._store.set(_name(_hash(key)), _encode(stored), _CODE_SECONDS)
         await self._add_to_index(user, _hash(key))
         return code
@@ -119,7 +122,7 @@ class SignIns:
         """Spend the code. None if another request was first."""
 
         def spend(stored: Stored) -> bool:
-            stored.spent.append(_hash(code + verifier))
+            stored.spent_code = _hash(code + verifier)
             return stored.tokens.pop("code", None) is not None
 
         return await self._issue(sign_in, sign_in.scopes, spend)
@@ -133,7 +136,6 @@ class SignIns:
             if presented not in live:
                 return False
             if presented != next(iter(live)):
-                stored.spent = [*stored.spent, *(name for name in live if name != presented)][-_MAX_SPENT:]
                 stored.tokens["refresh"] = {presented: live[presented]}
             return True
 
@@ -141,8 +143,11 @@ class SignIns:
 
     async def end_if_replayed(self, token: str, verifier: str = "") -> bool:
         """End the sign-in of a spent refresh token, or of a spent code that comes with its PKCE verifier."""
-        stored = await self._read(_id_in(token))
-        if replayed := stored is not None and _hash(token + verifier) in stored.spent:
+        if (stored := await self._read(_id_in(token))) is None:
+            return False
+        is_refresh = hmac.compare_digest(token, self._tagged(token[:-_TAG_LENGTH], "refresh"))
+        spent_refresh = is_refresh and _hash(token) not in stored.tokens.get("refresh", {})
+        if replayed := spent_refresh or _hash(token + verifier) == stored.spent_code:
             await self.end(_id_in(token))
         return replayed
 
@@ -176,12 +181,23 @@ class SignIns:
 
         def add_tokens(stored: Stored) -> bool:
             if allowed := spend(stored):
-                access = _add_token(stored, "access", sign_in.key, sorted(scopes), ACCESS_SECONDS)
-                refresh = _add_token(stored, "refresh", sign_in.key, sorted(sign_in.scopes), FOR_GOOD)
+                access = self._add_token(stored, "access", sign_in.key, sorted(scopes), ACCESS_SECONDS)
+                refresh = self._add_token(stored, "refresh", sign_in.key, sorted(sign_in.scopes), FOR_GOOD)
                 issued.append(Tokens(access, refresh))
             return allowed
 
         return issued[-1] if await self._change(sign_in.id, add_tokens) else None
+
+    def _add_token(self, stored: Stored, kind: Kind, key: str, scopes: list[str], seconds: float) -> str:
+        token = self._tagged(f"{_hash(key)}.{secrets.token_urlsafe(24)}", kind)
+        live = stored.tokens.setdefault(kind, {})
+        live[_hash(token)] = seal(token, kind, {"key": key, "scopes": scopes, "expires": round(time.time() + seconds)})
+        if len(live) > _MAX_TOKENS:
+            del live[list(live)[1 if kind == "refresh" else 0]]  # the first refresh token may be all its client has
+        return token
+
+    def _tagged(self, start: str, kind: Kind) -> str:
+        return start + derive(self._store.digest("token", start), kind)[:_TAG_LENGTH]
 
     async def _change(self, id: str, edit: Callable[[Stored], bool]) -> bool:
         """Apply `edit`, and count that as a use. False if the sign-in has ended, or `edit` returned False."""
@@ -228,15 +244,6 @@ class SignIns:
 
     def _index(self, user: str) -> str:
         return "sign-ins:" + self._store.digest("sign-ins", user.strip().casefold())
-
-
-def _add_token(stored: Stored, kind: Kind, key: str, scopes: list[str], seconds: float) -> str:
-    token = f"{_hash(key)}.{secrets.token_urlsafe(32)}"
-    live = stored.tokens.setdefault(kind, {})
-    live[_hash(token)] = seal(token, kind, {"key": key, "scopes": scopes, "expires": round(time.time() + seconds)})
-    if len(live) > _MAX_TOKENS:
-        del live[list(live)[1 if kind == "refresh" else 0]]  # the first refresh token may be all that its client has
-    return token
 
 
 def _hash(token: str) -> str:

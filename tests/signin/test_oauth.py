@@ -91,6 +91,7 @@ def test_each_token_does_only_its_own_job(server, app, user):
     assert refused.status == 401 and 'error="invalid_token"' in refused.headers["WWW-Authenticate"]
     assert error_of(app.refresh({"refresh_token": tokens["access_token"]})) == INVALID_GRANT
     assert error_of(app.refresh({"refresh_token": tokens["refresh_token"][:23] + "A" * 43})) == INVALID_GRANT
+    assert error_of(app.redeem(tokens["refresh_token"])) == INVALID_GRANT
     assert app.refresh(tokens).status_code == 200, "a guess must not end the sign-in"
 
 
@@ -115,6 +116,11 @@ def test_no_redirect_goes_to_an_unchecked_address(server, app):
     for client_id in (None, "unknown", app.id[:-1] + "x", "https://evil.example/client.json"):
         page = app.page(client_id=client_id)
         assert page.status_code == 400 and "location" not in page.headers
+
+
+def test_a_registration_returns_its_redirect_uri_as_it_must_be_sent(server):
+    app = App(server, redirect="https://Claude.ai:443/a/../b")
+    assert app.registration["redirect_uris"] == [app.redirect] and app.page().status_code == 200
 
 
 def test_loopback_takes_any_port(app, user):
@@ -225,6 +231,16 @@ def test_an_old_refresh_token_dies_and_its_return_ends_the_sign_in(server, app, 
     assert error_of(app.refresh(parent if old == "parent" else sibling)) == INVALID_GRANT
     assert error_of(app.refresh(third)) == INVALID_GRANT
     assert bearer(server, third).request("tools/list").status == 401
+
+
+@pytest.mark.parametrize("chained", [True, False])
+def test_a_thief_cannot_hide_by_refreshing_often(app, user, chained):
+    stolen = app.sign_in(user)
+    own = app.refresh(stolen).json()
+    for _ in range(40 if chained else 10):
+        latest = app.refresh(stolen).raise_for_status().json()
+        stolen = latest if chained else stolen
+    assert error_of(app.refresh(own)) == error_of(app.refresh(latest)) == INVALID_GRANT
 
 
 def test_a_refresh_may_narrow_but_not_widen(server, app, user):

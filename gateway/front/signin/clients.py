@@ -14,12 +14,13 @@ import logging
 import re
 import secrets
 from dataclasses import dataclass
+from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
 import httpx2
 from authlib.oauth2.rfc6749 import InvalidClientError
 from authlib.oauth2.rfc7591 import InvalidClientMetadataError, InvalidRedirectURIError
-from mcp.shared.auth import OAuthClientInformationFull, OAuthClientMetadata
+from mcp.shared.auth import OAuthClientMetadata
 from pydantic import BaseModel, ValidationError
 
 from gateway.content.clean import clean
@@ -104,7 +105,7 @@ class Clients:
         host = parts.netloc.lower().removesuffix(":443")
         return parts.scheme == "https" and is_site(host) and host in self._allowed
 
-    def register(self, body: bytes) -> OAuthClientInformationFull:
+    def register(self, body: bytes) -> dict[str, Any]:
         """Dynamic registration (RFC 7591). Redirect URIs that are not allowed are left out, as some send several."""
         try:
             declared = _Declared.model_validate_json(body)
@@ -128,11 +129,12 @@ class Clients:
             "client_secret": secret,
             "client_secret_expires_at": 0 if secret else None,
             "client_name": name,
+            "redirect_uris": uris,
             "token_endpoint_auth_method": method,
             "grant_types": GRANT_TYPES,
             "response_types": ["code"],
         }
-        return OAuthClientInformationFull.model_validate(asked.model_dump() | granted)
+        return {key: value for key, value in (asked.model_dump(mode="json") | granted).items() if value is not None}
 
     def registered(self, client_id: str) -> Client:
         """The client that got this id by registering. Raises InvalidClientError."""

@@ -71,7 +71,7 @@ class Endpoints:
         return _answer(OAuthMetadata.model_validate(metadata))
 
     async def register(self, request: Request) -> Response:
-        return _answer(self._clients.register(await request.body()), 201)
+        return JSONResponse(self._clients.register(await request.body()), 201, NO_STORE)
 
     async def token(self, request: Request) -> Response:
         form = await read_form(request)
@@ -160,5 +160,5 @@ def _check_client(sign_in: SignIn, client: str) -> None:
         raise InvalidGrantError("The code or token was issued to another client.")
 
 
-def _answer(model: BaseModel, status: int = 200) -> Response:
-    return JSONResponse(model.model_dump(mode="json", exclude_none=True), status, NO_STORE)
+def _answer(model: BaseModel) -> Response:
+    return JSONResponse(model.model_dump(mode="json", exclude_none=True), headers=NO_STORE)
