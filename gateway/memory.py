@@ -2,7 +2,7 @@
 
 Rules:
 - A call reserves memory before it downloads, reads or builds anything large, and gives all of it back when it ends.
-- Calls share half of the budget and request bodies a quarter. Workers get what those do not hold, up to three
+- Calls share five eighths of the budget and request bodies a quarter. Workers get what those do not hold, up to three
   quarters. A call has its body before it asks for more, and workers never queue for memory, so no share can wait for
   another in a circle.
 - A small call never waits. Large calls leave room for middling ones, and one mailbox leaves room for the others.
@@ -42,15 +42,23 @@ class Reservation:
         self._share = share
         self.owner = owner
         self.size = 0
+        self._ahead = 0
         self.before_waiting: Callable[[], Awaitable[float]] | None = None
         """Lets its call prepare for a wait, and say how many seconds it can spare in place of the share's own limit."""
 
-    async def add(self, size: int) -> None:
-        """Wait until `size` more bytes may be used; not at all, if that is none or fewer. Raises SERVER_BUSY."""
-        await self._share.grant(self, size)
+    async def add(self, size: int, *, ahead: int = 0) -> None:
+        """Wait until `size` more bytes may be used; not at all, if that is none or fewer. Raises SERVER_BUSY.
+
+        `ahead` is reserved too, and later additions draw on it. Else many calls would start, and all wait halfway.
+        """
+        drawn = min(max(size, 0), self._ahead)
+        self._ahead -= drawn
+        await self._share.grant(self, size - drawn + ahead)
+        self._ahead += ahead
 
     def give_back(self, size: int) -> None:
         self._share.take_back(self, min(size, self.size))
+        self._ahead = min(self._ahead, self.size)
 
     def close(self) -> None:
         self.give_back(self.size)
@@ -72,13 +80,13 @@ class _Request:
 class MemoryBudget:
     def __init__(self, total: int = 1024 * MEGABYTE, longest_wait: float = 15, metrics: Metrics | None = None) -> None:
         self.total = total
-        self.calls = Share(total // 2, longest_wait, metrics)
+        self.calls = Share(total * 5 // 8, longest_wait, metrics)
         self.bodies = Share(total // 4, longest_wait, metrics)
 
     @property
     def for_workers(self) -> int:
         free = self.total - self.calls.reserved - self.bodies.reserved
-        return min(max(free, self.total // 4), self.total * 3 // 4)
+        return min(max(free, self.total // 8), self.total * 3 // 4)
 
 
 class Share:

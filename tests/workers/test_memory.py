@@ -83,6 +83,19 @@ def test_calls_that_all_need_more_finish_one_after_another():
     assert max(asyncio.run(scenario())) <= 160 + 500
 
 
+def test_what_was_reserved_ahead_is_not_waited_for_again():
+    async def scenario():
+        share = Share(160 * MEGABYTE, 0)
+        for owner in "ab":
+            await (reservation := share.reservation(owner)).add(50 * MEGABYTE, ahead=20 * MEGABYTE)
+        await reservation.add(20 * MEGABYTE)
+        assert share.reserved == 140 * MEGABYTE
+        with pytest.raises(GatewayError, match="SERVER_BUSY"):
+            await reservation.add(MEGABYTE)
+
+    asyncio.run(scenario())
+
+
 def test_one_mailbox_leaves_room_for_the_others():
     async def scenario():
         share = Share(160 * MEGABYTE, 60)

@@ -29,7 +29,7 @@ from gateway.mailbox.opening import Opened, fetch_in, open_with
 
 _PREFIX_BYTES = 64 * 1024
 _PREFIX_BYTES_OF_MANY = 24 * 1024
-_COPIES_OF_A_DOWNLOAD = 2  # as it was sent, and decoded
+COPIES_OF_A_DOWNLOAD = 2  # as it was sent, and decoded
 _SECTIONS_PER_COMMAND = 20
 _WHOLE_NAME = re.compile(r" |\.[0-9]?[A-Za-z][A-Za-z0-9]{0,9}$")
 
@@ -283,7 +283,7 @@ def require_downloadable(session: Session, size: int) -> None:
 async def _make_room(mailbox: Mailbox, size: int) -> None:
     """Wait until a download of `size` bytes fits the memory budget. One that the call may not make is refused."""
     require_downloadable(await mailbox.imap(), size)
-    await mailbox.memory.add(_COPIES_OF_A_DOWNLOAD * size)
+    await mailbox.memory.add(COPIES_OF_A_DOWNLOAD * size)
 
 
 def _too_large(size: int) -> GatewayError:

@@ -20,7 +20,7 @@ from gateway.content.parts import calendar_part
 from gateway.errors import Code, GatewayError
 from gateway.mailbox.invitations import MAX_INVITATION_BYTES, superseding
 from gateway.mailbox.mailbox import Mailbox
-from gateway.mailbox.reading.message import Message, open_message
+from gateway.mailbox.reading.message import COPIES_OF_A_DOWNLOAD, Message, open_message
 from gateway.mailbox.writing import addressing, sources
 from gateway.mailbox.writing.author import Author
 from gateway.mailbox.writing.files import Allowance, Files, gather, quoted_pictures
@@ -117,7 +117,7 @@ async def compose(
     forwarded = original if request.forward else None
     # Reserved before the download, so that a call does not hold its files while it waits for room to compose.
     expected = min(sum(source.size for source in (draft, forwarded) if source), allowance.left * 7 // 5)
-    await mailbox.memory.add(_COPIES_OF_A_MESSAGE * expected)
+    await mailbox.memory.add(_COPIES_OF_A_MESSAGE * expected, ahead=COPIES_OF_A_DOWNLOAD * expected)
     if draft and not request.changes_content and not files:
         allowance.expect(sum(map(sources.least_size, draft.attachments)))
         entity = await sources.saved_entity(mailbox, draft)
