@@ -1,6 +1,5 @@
 """The `demo` command. Whatever is slow to import, or comes with the extra, waits until it runs."""
 
-import contextlib
 from importlib.util import find_spec
 
 import click
@@ -26,5 +25,7 @@ def demo(once: bool, port: int) -> None:
 
     from gateway.cli.demo.stage import run_demo
 
-    with contextlib.suppress(KeyboardInterrupt, asyncio.CancelledError):
+    try:
         asyncio.run(run_demo(port, once))
+    except* (KeyboardInterrupt, asyncio.CancelledError, BrokenPipeError):
+        pass  # it was stopped, or its output went to `head`. The MCP client wraps these in groups
