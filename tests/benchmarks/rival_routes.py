@@ -196,11 +196,11 @@ class RawImapRoute(McpEmailServerRoute):
         "ALLOW_PROTOCOL_COMMANDS": "true",
     }
     _NOT_BULK = 'NOT HEADER List-Id ""'
-    _MOST_ROWS = 600  # Of one command. With 1,000 it reports `protocol_interrupted`.
+    _MOST_ROWS = 250  # Of one command. A longer reply may end in `protocol_interrupted`.
 
     def triage(self):
         [uids] = self._search(f"UNSEEN TO {OWNER} {self._NOT_BULK}")
-        previews = self._fetch("INBOX", uids, "SUBJECT", " BODY.PEEK[TEXT]<0.150>")
+        previews = self._fetch("INBOX", [",".join(uids)], "SUBJECT", " BODY.PEEK[TEXT]<0.150>")
         return {mail["Subject"]: mail.get_payload() for mail in previews.values()}
 
     def half_remembered(self):
@@ -209,12 +209,13 @@ class RawImapRoute(McpEmailServerRoute):
             *(" ".join(f"BODY {word}" for word in three) for three in itertools.combinations(words, 3))
         )
         uids = [uid for each in sorted(found, key=len) for uid in each][:10]
-        return list(self._fetch("INBOX", uids, "FROM SUBJECT DATE")) if uids else []
+        return list(self._fetch("INBOX", [",".join(uids)], "FROM SUBJECT DATE")) if uids else []
 
     def top_senders(self):
         counts = Counter()
-        for uids in self._ranges(1, self.scene.mailbox.messages):
-            mails = self._fetch("INBOX", [uids], "FROM")
+        ranges = self._ranges(1, self.scene.mailbox.messages)
+        for start in range(0, len(ranges), 5):  # A call returns 4,096 blocks, and a row takes three.
+            mails = self._fetch("INBOX", ranges[start : start + 5], "FROM")
             counts.update(_address(str(mail["From"])) for mail in mails.values())
         return counts.most_common(10)
 
@@ -228,8 +229,8 @@ class RawImapRoute(McpEmailServerRoute):
     def recent(self):
         [uids] = self._search(f"SINCE {RECENT:%d-%b-%Y} {self._NOT_BULK} NOT HEADER Auto-Submitted generated")
         found = []
-        for folder, wanted in (("INBOX", uids), ("Sent", ["1:*"]), ("Trash", ["1:*"])):
-            for uid, mail in self._fetch(folder, wanted, "FROM SUBJECT DATE MESSAGE-ID").items():
+        for folder, wanted in (("INBOX", ",".join(uids)), ("Sent", "1:*"), ("Trash", "1:*")):
+            for uid, mail in self._fetch(folder, [wanted], "FROM SUBJECT DATE MESSAGE-ID").items():
                 self._message_ids[folder, uid] = mail["Message-ID"]
                 date = parsedate_to_datetime(mail["Date"]).astimezone(UTC)
                 found.append((folder, Row(uid, _address(mail["From"]), mail["Subject"], date)))
@@ -253,11 +254,10 @@ class RawImapRoute(McpEmailServerRoute):
         blocks = self._imap("EXAMINE INBOX", *(f"UID SEARCH {each}" for each in criteria))
         return [block.split()[1:] for block in blocks if block.startswith("SEARCH")]
 
-    def _fetch(self, folder, uids, fields, more=""):
+    def _fetch(self, folder, uid_sets, fields, more=""):
         """Each UID's message, with only those header fields."""
-        blocks = self._imap(
-            f"EXAMINE {folder}", f"UID FETCH {','.join(uids)} (BODY.PEEK[HEADER.FIELDS ({fields})]{more})"
-        )
+        items = f"(BODY.PEEK[HEADER.FIELDS ({fields})]{more})"
+        blocks = self._imap(f"EXAMINE {folder}", *(f"UID FETCH {uids} {items}" for uids in uid_sets))
         texts = {}
         for before, block in itertools.pairwise(blocks):
             if start := re.match(r"\d+ FETCH \(UID (\d+)", before):

@@ -105,7 +105,8 @@ def peak_of(read):
 
 
 def cpu_seconds(process):
-    return sum(process.cpu_times()[:2])
+    """With that of its children that have ended, or a sum over a family would fall when a worker exits."""
+    return sum(process.cpu_times()[:4])
 
 
 def megabytes(process):

@@ -88,7 +88,8 @@ def _time_actions(bench, setup):
 
 
 def _serve(bench, setup, user):
-    flags = ("--from-allow", f"{user.address},{OWNER}")
+    # A slow search is to be measured whole, not stopped at its share of the deadline.
+    flags = ("--from-allow", f"{user.address},{OWNER}", "--call-timeout", "300")
     if setup.stdio:
         gateway = bench.stdio(user, *flags)
         return gateway, gateway
