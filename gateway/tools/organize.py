@@ -66,8 +66,10 @@ class Organize(Arguments):
     folder: Line = ""
     uids: UidRanges = Field([], description='Or ranges: "3:70,92"')
     uidvalidity: Uid | None = None
-    query: Lines = Field("", description="As in search: all matches in folder, instead of uids")
-    expect: int | None = Field(None, ge=0, le=MAX_UIDS_IN_RANGES, description="Their total, from search")
+    query: Lines = Field("", description="As in search, in one folder (default INBOX). Instead of uids")
+    expect: int | None = Field(
+        None, ge=0, le=MAX_UIDS_IN_RANGES, description="With query: the total that search gives in that folder"
+    )
     destination: Line = Field("", description="Target folder, or new name")
     add: Flags = Field([], description="seen, flagged, answered or a keyword")
     remove: Flags = Field([])

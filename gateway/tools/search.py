@@ -27,7 +27,7 @@ from gateway.tools.tool import READS, Call, Tool
 _QUERY = (
     'Gmail syntax: words "phrase" OR -not () from: to: cc: subject: filename: after:2026-03-02 before: newer_than:2d '
     "older_than: larger:5M has:attachment|invite label: in:inbox|anywhere is:unread|starred|important|bulk|direct"
-    "|needs-reply|awaiting-reply. Give several remembered words: if none has all, the closest come. "
+    "|needs-reply|awaiting-reply. Give several remembered words: near misses come too, with `lacks`. "
     "Triage: in:inbox is:unread is:direct"
 )
 _TRY_QUERY = "`text` is one exact phrase. Give the words in `query` to find them in any order, or the closest messages."
@@ -127,7 +127,7 @@ async def run(call: Call, arguments: Search) -> Result:
     maker = Rows(call.mailbox, who, name_folders=name_folders, answers=resolved.last_words.answers)
     rows = await maker.of([*page.hits, *page.closest], arguments.preview)
     fit = fitting(rows)
-    rows, closest = rows[: len(page.hits)], rows[len(page.hits) : fit]
+    rows, closest = rows[: len(page.hits)], [row | {"approximate": True} for row in rows[len(page.hits) : fit]]
     shown = min(fit, len(rows))
     end = page.hits[shown - 1].place if shown < len(rows) and not page.approximate else page.end
     skipped = page.skipped + page.searched.skipped + maker.skipped
@@ -145,8 +145,7 @@ async def run(call: Call, arguments: Search) -> Result:
             "approximate": page.approximate,
             "next_cursor": page.cursor_at(end).encode(this_search) if end else None,
             "skipped": " ".join(dict.fromkeys(skipped)),
-            "messages": rows[:shown],
-            "closest": closest,
+            "messages": rows[:shown] + closest,
         }
     )
 

@@ -68,7 +68,7 @@ class Rows:
         row["subject"] = shorten(headers.text("subject"), _LONGEST_SUBJECT)
         row["size"] = message.size
         keywords = [name for name in (*hit.row.keywords, *hit.row.labels) if name.lower() not in _UNLISTED]
-        files = [part.name for part in paper_clips(message.root)]
+        files = [part.name for part in paper_clips(message.root)] + list(hit.uuencoded)
         optional = {
             "has_attachments": bool(files),
             "files": _first(files, _MOST_FILES),

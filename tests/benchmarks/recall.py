@@ -22,14 +22,7 @@ def run(bench):
         share = _try(report, f"Four words in a row, from {kind}", trials, partial(_all_pages, client))
         report.at_least(f"Phrases from {kind} that find their message", share, 100, "%")
     trials = [(uid, {"query": words}) for uid, words in half_remembered(client, mailbox, count)]
-    fields = {}
-    share = _try(report, "Three of its words and one wrong, in the first 10", trials, partial(_first, client, fields))
-    report.add(
-        TABLE,
-        "Of those, under `closest`",
-        "Found",
-        sum(fields.get((s["query"], uid)) == "closest" for uid, s in trials),
-    )
+    share = _try(report, "Three of its words and one wrong, in the first 10", trials, partial(_first, client))
     report.at_least("Half-remembered mail in the first 10 rows", share, 90, "%")
     return report
 
@@ -61,12 +54,10 @@ def _try(report, name, trials, search):
     return 100 * found / len(trials)
 
 
-def _first(client, fields, query):
-    """The UIDs of the first 10 rows. `fields` notes in which list of the result each stood."""
-    data = expect(client.call("search", limit=10, query=query), bool).data
-    rows = [(field, row) for field in ("messages", "closest") for row in data.get(field, [])][:10]
-    fields |= {(query, row["uid"]): field for field, row in rows if row["folder"] == "INBOX"}
-    return [row["uid"] for _, row in rows if row["folder"] == "INBOX"]
+def _first(client, query):
+    """The UIDs in INBOX of the first 10 rows."""
+    rows = expect(client.call("search", limit=10, query=query), bool).data["messages"]
+    return [row["uid"] for row in rows if row["folder"] == "INBOX"]
 
 
 def _all_pages(client, **arguments):

@@ -52,7 +52,7 @@ class Ours(Route):
 
     def half_remembered(self):
         data = self.call("search", query=self.scene.remembered_words, limit=10).data
-        return [row["uid"] for row in data["messages"] + data.get("closest", [])]
+        return [row["uid"] for row in data["messages"]]
 
     def top_senders(self):
         return [(group["address"], group["count"]) for group in self.call("search", group_by="from").data["groups"]]

@@ -45,6 +45,8 @@ def multiply(user, content, doublings, folder="INBOX", **options):
         ("“a b”", '"a b"'),
         ("roof, leak?", "roof leak"),
         ("filename:*.pdf", "filename:.pdf"),
+        ("from:*@corp.example subject:invoice*", "from:@corp.example subject:invoice"),
+        ("from:'Maria Garcia' 'roof leak'", 'from:"Maria Garcia" "roof leak"'),
         ("is:UNSEEN is:needs_reply", "-is:read is:needs-reply"),
         ("after:2026/3/2", "after:2026-03-02T01:00+01:00"),
         ("newer_than:36h", "after:2026-03-30"),
@@ -56,7 +58,9 @@ def test_two_ways_to_write_it(typed, meant):
     assert parse(typed) == parse(meant)
 
 
-@pytest.mark.parametrize("word", ["https://example.org/a?b=c", "10:30", "e-mail", "ORDER", "NOTE", "C:\\dir", "a|b"])
+@pytest.mark.parametrize(
+    "word", ["https://example.org/a?b=c", "10:30", "e-mail", "ORDER", "NOTE", "C:\\dir", "a|b", "don't"]
+)
 def test_a_word_that_only_looks_like_syntax(word):
     assert [condition.text for condition in parse(word)] == [word]
 
@@ -69,6 +73,7 @@ def test_a_word_that_only_looks_like_syntax(word):
         ("roof) leak", "roof▶) leak", "out of place"),
         ("roof OR", "roof OR▶", "It ends"),
         ("a category:social", "a ▶category:social", "newer_than:"),
+        ("roof AROUND 5 leak", "roof ▶AROUND", "newer_than:"),
         ("is:muted", "is:▶muted", "needs-reply"),
         ("has:pdf", "has:▶pdf", "filename:"),
         ("after:03/02/2026", "after:▶03/02/2026", "2026-03-02"),
@@ -131,6 +136,37 @@ def test_a_large_folder_is_searched_by_what_is_shown(connect, user, relay, imap)
     assert "`query`" in client.call("search", text="leaks roof").data["skipped"]
 
 
+@pytest.mark.servers("dovecot", "cyrus")
+def test_a_word_that_markup_splits_is_found_beside_whole_ones(client, user):
+    multiply(user, message("Filler"), 7)
+    words = ["roof", "invoice", "reimbursement", "donaudampfschifffahrt"]
+    user.append(message("Whole", " ".join(words)))
+    for cut in (1, 2, 3, -2, -1):
+        user.append(message("Split", None, html=" ".join(f"<b>{word[:cut]}</b>{word[cut:]}" for word in words)))
+    for text in (*words, " ".join(words)):
+        assert client.call("search", query=text).data["total"] == 6, text
+        assert client.call("search", text=text).data["total"] == 6, text
+
+
+@pytest.mark.servers("dovecot", "cyrus", "gmail")
+def test_a_uuencoded_file_is_an_attachment(client, user):
+    user.append(message("Script", "Report:\nbegin 644 sales.csv\n#0V%T\n`\nend\n"))
+    user.append(message("Prose", "We begin 6 weeks from now, and end in May."))
+    for text, expected in [("has:attachment", "Script"), ("filename:csv", "Script"), ("-has:attachment", "Prose")]:
+        result = client.call("search", query=text)
+        assert (subjects(result), result.data["total"]) == ([expected], 1), text
+    assert client.call("search", has_attachments=True).data["messages"][0]["files"] == ["sales.csv"]
+
+
+@pytest.mark.parametrize(("hidden", "doublings"), [((), 12), (EXTENSIONS, 9)], ids=["sort", "no sort"])
+def test_a_large_import_does_not_bury_newer_mail(connect, new_user, dovecot, hidden, doublings):
+    user = new_user(imap=dovecot(hide=hidden))
+    for subject, days in [("Old", 900), ("Old", 900), ("Old", 900), ("Newest", 20)]:
+        user.append(message(subject, date=NOW - timedelta(days=days)), date=NOW - timedelta(days=days))
+    multiply(user, message("Imported", date=NOW - timedelta(days=400)), doublings)
+    assert subjects(connect(user).call("search", limit=2)) == ["Newest", "Imported"]
+
+
 def test_two_negated_sizes_which_dovecot_merges_wrongly(client, user):
     user.append(message("Middling", "x " * 500))
     for text, total in [
@@ -180,9 +216,12 @@ def test_a_newsletter_that_has_every_word_by_chance_hides_nothing(client, user):
     user.append(message("Wanted", "The gutter leaks onto the terrace."))
     user.append(message("News", ("Filler text. " * 100).join(["Gutter ", "leaks ", "terrace ", "chimney"])))
     data = client.call("search", query="gutter leaks terrace chimney").data
-    assert ([row["subject"] for row in data["messages"]], data["total"], "approximate" in data) == (["News"], 1, False)
-    assert [(row["subject"], row["lacks"]) for row in data["closest"]] == [("Wanted", ["chimney"])]
-    assert "closest" not in client.call("search", query="gutter leaks terrace").data
+    rows = [(row["subject"], row.get("approximate"), row.get("lacks")) for row in data["messages"]]
+    assert rows == [("News", None, None), ("Wanted", True, ["chimney"])]
+    assert (data["total"], "approximate" in data) == (1, False)
+    assert "lacks" not in client.call("search", query="gutter leaks terrace").text
+    assert client.call("organize", action="archive", query="gutter leaks terrace chimney", expect=1).data["count"] == 1
+    assert [mail["subject"] for mail in user.messages("INBOX")] == ["Wanted"]
 
 
 def test_who_it_is_for_and_where_it_lies(client, user):

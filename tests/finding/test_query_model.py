@@ -132,7 +132,7 @@ def check(client, mails, chance):
 @pytest.mark.servers("dovecot", "cyrus", "gmail")
 def test_with_the_server_narrowing(client, user, imap):
     chance = random.Random(imap.name)
-    check(client, fill(user, client, chance, MANY, split=False), chance)
+    check(client, fill(user, client, chance, MANY, split=imap.name != "gmail"), chance)
 
 
 @pytest.mark.servers("dovecot")

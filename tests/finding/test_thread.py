@@ -61,7 +61,7 @@ def test_a_server_that_cannot_search_headers(connect, user, scripted, imap, refu
 @pytest.mark.servers("dovecot")
 def test_a_short_answer_typed_into_an_unmarked_quote_stays(client, user):
     question = "November is close, and the fair with it.\nDo you need a hotel room there?\n{}\nThanks\nAnn"
-    history = "See below.\n\nFrom: Ann\nSent: Monday\n\n"
+    history = "See below.\n\nFrom: Ann\nSent: Monday\nSubject: Launch\n\n"
     uid = post(user, 1, question.format(""))
     post(user, 2, history + question.format(""), in_reply_to="<1@example.org>")
     post(user, 3, history + question.format("No"), in_reply_to="<1@example.org>")

@@ -53,7 +53,7 @@ def _take_key(words):
         for _ in range(1 + (key == "OR")):
             _take_key(words)
     elif key == "HEADER":
-        assert words.pop(0) in ("Importance", "X-Priority") and isinstance(words.pop(0), bytes)
+        assert words.pop(0) in ("Importance", "X-Priority", "Content-Type") and isinstance(words.pop(0), bytes)
     elif key in _TAKE_ONE:
         assert isinstance(words.pop(0), bytes)
     elif key in _TAKE_AN_ATOM:

@@ -3,12 +3,14 @@
 | When | Narrowing |
 |---|---|
 | Usually | WORDS |
+| For text in the body, if the server takes the keys | SPLIT_WORDS |
 | The folders hold little mail, or the server refuses the words | NONE: the gateway reads it all |
 | The words are so common that the candidates could never be read | PHRASES, and `skipped` says so |
-| Nothing was found | HALVES, in case markup splits a word or the server cannot match its letters |
+| Nothing was found | HALVES, in case an entity or several tags split a word, or the server cannot match its letters |
 """
 
 from collections.abc import Awaitable, Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Protocol, TypeVar
 
@@ -26,6 +28,7 @@ from gateway.mailbox.search.query import EVERYWHERE, Among, Phrase, Query, Trait
 from gateway.mailbox.search_each import search_each
 
 FEW_MESSAGES = 100
+_BY_WORDS = (Narrowing.WORDS, Narrowing.SPLIT_WORDS)
 _SHARE_FOR_A_SECOND_TRY = 0.6  # of the call's time must be left
 
 
@@ -80,20 +83,28 @@ R = TypeVar("R", bound=Outcome)
 async def loosening(mailbox: Mailbox, query: Query, attempt: Callable[[Narrowing], Awaitable[R]]) -> R:
     """Run a search, and again with less narrowing if the server refuses its text or may have missed it."""
     foreign = [letter for text in query.texts for letter in text if not letter.isascii()]
+    gmail = GMAIL in (await mailbox.imap()).capabilities
     try:
-        first = await attempt(Narrowing.WORDS)
+        first = await _by_words(query, gmail, attempt)
     except SearchRefused:
         if not query.texts and Trait("important") not in query.terms:
             raise
         return await attempt(Narrowing.HALVES if foreign else Narrowing.NONE)
-    gmail = GMAIL in (await mailbox.imap()).capabilities
-    if not first.found_nothing or first.narrowing is not Narrowing.WORDS or gmail:
+    if not first.found_nothing or first.narrowing not in _BY_WORDS or gmail:
         return first
     has_time = mailbox.deadline.seconds_left > _SHARE_FOR_A_SECOND_TRY * mailbox.deadline.seconds
     letters = [letter for letter in foreign if letter.isalnum()]
     if (has_time and _may_be_split(query)) or (letters and not await _knows_letter(mailbox, query, letters[-1])):
         return await attempt(Narrowing.HALVES)
     return first
+
+
+async def _by_words(query: Query, gmail: bool, attempt: Callable[[Narrowing], Awaitable[R]]) -> R:
+    """Gmail searches the text that is shown, in which no word is split. So does Yahoo, which refuses HEADER."""
+    if query.wanted_phrases and not gmail:
+        with suppress(SearchRefused):
+            return await attempt(Narrowing.SPLIT_WORDS)
+    return await attempt(Narrowing.WORDS)
 
 
 def _may_be_split(query: Query) -> bool:
@@ -118,7 +129,7 @@ async def candidates(mailbox: Mailbox, query: Query, narrowing: Narrowing, askin
             return replace(found, narrowing=Narrowing.NONE)
         return await ask(mailbox, query, Narrowing.NONE, asking)
     has_phrase = any(" " in phrase.folded for phrase in query.wanted_phrases)
-    if narrowing is Narrowing.WORDS and has_phrase and found.count > MOST_BODIES:
+    if narrowing in _BY_WORDS and has_phrase and found.count > MOST_BODIES:
         as_typed = await ask(mailbox, query, Narrowing.PHRASES, asking)
         if 0 < as_typed.count < found.count:
             as_typed.searched.skipped.append(
@@ -133,7 +144,8 @@ async def ask(mailbox: Mailbox, query: Query, narrowing: Narrowing, asking: Aski
     """Search the query's folders, in one round trip once they are known."""
     session = await mailbox.imap()
     translator = Translator(narrowing, GMAIL in session.capabilities)
-    possible = fitting(translator.possible(query.condition))
+    if fitting(possible := translator.possible(query.condition)) != possible:
+        possible = fitting(replace(translator, brief=True).possible(query.condition))
     certain = translator.certain(query.condition) if asking.counting and not query.attachment_text else None
     if fitting(certain) != certain:
         certain = None

@@ -49,6 +49,8 @@ _NOT_IN_THE_SOURCE = re.compile(
     r"|(?<!\S)[0-9]{1,2}\.(?!\S)|[²³¹\u2070-\u208e]"
 )
 _MOST_WORDS, _LONGEST_WORD = 4, 40  # of one phrase
+_TELLING, _RARE = 4, 7  # letters that little mail has by chance: beside a tag, and anywhere
+_SHORTEST_HALF = 3
 _FARTHEST_ZONE, _DAY = 14 * 3600, 86_400
 _FIRST_DAY, _LAST_DAY = 3 * _DAY, 4 * 10**9  # servers refuse days that a 32-bit clock cannot count
 _ROOM = MAX_COMMAND - 150  # beside the command's name, its options and a cursor's dates
@@ -61,13 +63,16 @@ class Narrowing(IntEnum):
     NONE = 0
     HALVES = 1  # either half of it, in ASCII: for a word that markup splits, and servers that take no other letters
     WORDS = 2
-    PHRASES = 3  # as typed, which misses a phrase across a line break
+    SPLIT_WORDS = 3  # each word whole, or with a tag inside it
+    PHRASES = 4  # as typed, which misses a phrase across a line break
 
 
 @dataclass(frozen=True, slots=True)
 class Translator:
     narrowing: Narrowing
     gmail: bool = False
+    brief: bool = False
+    """Whether to use fewer keys for SPLIT_WORDS, which then find more, so that those of many words fit in a command."""
 
     def possible(self, condition: Condition) -> Keys:
         match condition := _not_moved_in(condition):
@@ -145,8 +150,13 @@ class Translator:
             return holding(*_longest(_whole_words(text))) if self.narrowing is Narrowing.WORDS else []
         if self.narrowing is Narrowing.HALVES:
             return either(holding(*_longest(half)) for half in _halves(_ASCII_RUN.findall(text)))
+
+        def holding_word(word: str) -> Keys:
+            split = _split_by_a_tag(word, self.brief) if self.narrowing is Narrowing.SPLIT_WORDS else None
+            return either([*(holding(*form) for form in _forms(word)), split])
+
         words = _WORD.findall(_composed(text)) if self.narrowing else []
-        return _all(either(holding(*form) for form in _forms(word[:_LONGEST_WORD])) for word in _longest(words))
+        return _all(holding_word(word[:_LONGEST_WORD]) for word in _longest(words))
 
 
 def arguments(keys: Keys) -> list[Argument]:
@@ -234,11 +244,34 @@ def _forms(word: str) -> list[list[str]]:
     return [[form] for form in dict.fromkeys((word, named, numbered))]
 
 
+def _split_by_a_tag(word: str, brief: bool) -> Keys:
+    """Keys for `in<b>voice`. Each is a pass over a message, so those that rule out most mail stand first."""
+
+    def body(*pieces: str) -> Keys:
+        return [["BODY", _sent(piece)] for piece in pieces]
+
+    def cut_at(end: int) -> Keys:
+        pieces = sorted((f"{word[:end]}<", f">{word[end:]}"), key=len, reverse=True)
+        return body(*pieces[: 1 if len(pieces[0]) > _TELLING else 2])
+
+    half = len(word) // 2
+    if half >= (_SHORTEST_HALF if brief else _RARE):
+        ways = [body(word[:half]), body(word[half:])]
+    elif half:
+        ways = [
+            _all([body(word[:half]), either(map(cut_at, range(half, len(word))))]),
+            _all([body(word[half:]), either(map(cut_at, range(1, half)))]),
+        ]
+    else:
+        return None
+    return _all([[["NOT", "HEADER", "Content-Type", b"text/plain"]], either(ways)])
+
+
 def _halves(runs: list[str]) -> list[list[str]]:
     """Groups of pieces, of which one break leaves at least one whole."""
     if len(runs) != 1:
         return [runs[: len(runs) // 2], runs[len(runs) // 2 :]]
-    if len(word := runs[0]) >= 6:
+    if len(word := runs[0]) >= 2 * _SHORTEST_HALF:
         return [[word[: len(word) // 2]], [word[len(word) // 2 :]]]
     # Half of a short word is in every mail, unless it is sought beside a tag.
     return [[word], *([f"{word[:end]}<", f">{word[end:]}"] for end in range(1, len(word)))]

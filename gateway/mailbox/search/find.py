@@ -8,7 +8,7 @@ from gateway.content.pacing import pace
 from gateway.imap.fetch import fetch_positions
 from gateway.imap.session import Pending, Session
 from gateway.mailbox.mailbox import Mailbox
-from gateway.mailbox.opening import Opened, open_folder
+from gateway.mailbox.opening import Opened, open_with
 from gateway.mailbox.search import scope
 from gateway.mailbox.search.by_date import ByDate, past
 from gateway.mailbox.search.candidates import Asking, Candidates, ask, candidates, loosening
@@ -17,7 +17,7 @@ from gateway.mailbox.search.cursor import Cursor
 from gateway.mailbox.search.hits import ROW_BYTES, Copies, Hit, Place, with_structures
 from gateway.mailbox.search.local_filter import MOST_BODIES, LocalFilter
 from gateway.mailbox.search.matching import ROW_HEADERS, Evidence, row_items
-from gateway.mailbox.search.newest import newest
+from gateway.mailbox.search.newest import last_arrival, newest
 from gateway.mailbox.search.query import Query
 
 _SMALLEST_SCAN, _LARGEST_SCAN = 250, 1000  # rows at a time, where many fail
@@ -39,7 +39,7 @@ class SearchPage:
     """Of a single folder: whatever has a higher UID came after this search."""
     approximate: bool = False
     closest: Sequence[Hit] = ()
-    """Messages that lack a word, beside matches that may have them all by chance."""
+    """Messages that lack a word, to follow matches that may have them all by chance. `total` leaves them out."""
 
     @property
     def found_nothing(self) -> bool:
@@ -66,9 +66,9 @@ async def find(
         page = await _Walk(mailbox, query, found, items, cursor.place).page(limit)
         return replace(page, total=cursor.total, last_uid=cursor.last_uid)
     if query.is_plain and query.folder == "INBOX":
-        folder = await open_folder(mailbox, "INBOX", uidvalidity)
+        folder, last = await open_with(mailbox, "INBOX", uidvalidity, last_arrival)
         last_uid = _last_uid(session, folder, [])
-        if (hits := await newest(session, folder, limit, items)) is not None:
+        if (hits := await newest(session, folder, last, limit, items)) is not None:
             searched = scope.Searched([folder], folder)
             end = hits[-1].place if folder.exists > limit and hits else None
             hits = await with_structures(mailbox, hits)

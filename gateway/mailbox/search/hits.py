@@ -50,6 +50,8 @@ class Hit:
     """Of copies of one message, the one in the folder of the highest rank is shown."""
     message: Message | None = None
     """With its structure, once `with_structures` has set it."""
+    uuencoded: Sequence[str] = ()
+    """The names of the files in its text, once a query about files has looked for them."""
     snippet: str = ""
     scattered: bool = False
     """It has the query's bare words only far apart."""

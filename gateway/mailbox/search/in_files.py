@@ -1,21 +1,58 @@
-"""Looks for a phrase inside the files that messages carry, and notes what it could not read."""
+"""Looks for a phrase inside the files that messages carry, and for the files that are uuencoded in their text."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from functools import partial
 
 from gateway.content.documents import finding
 from gateway.content.documents.kinds import may_hold_text, starts_readably
 from gateway.content.pacing import pace
 from gateway.content.parts import Part, paper_clips
 from gateway.errors import GatewayError
+from gateway.imap.encode import Argument, uid_sets
+from gateway.imap.search import SearchRefused, search
+from gateway.mailbox.folders import GMAIL
 from gateway.mailbox.mailbox import Mailbox
-from gateway.mailbox.reading.attachments import SNIFF_BYTES, start_of
+from gateway.mailbox.opening import Opened, revisit
+from gateway.mailbox.reading.attachments import SNIFF_BYTES, start_of, uuencoded_files
 from gateway.mailbox.reading.message import Want, load_parts
+from gateway.mailbox.search.criteria import arguments, either
 from gateway.mailbox.search.hits import AttachmentMatch, Hit
 
 _FIRST_FILES, _LATER_FILES = 24, 200  # at once
 _WORTH_A_PEEK = 1024 * 1024
 _MATCHES_PER_MESSAGE = 5
 _MOST_NAMED = 10
+_ROOM_FOR_UIDS = 800  # bytes of a command
+_WHOLE_WORDS: list[Argument] = ["BODY", b"begin", "BODY", b"end"]
+_BEGINS = ["BODY", b"begin ", *arguments(either([["BODY", b"begin %d" % mode]] for mode in (6, 7, 4, 0)))]
+
+
+async def name_uuencoded(mailbox: Mailbox, hits: Collection[Hit]) -> list[Hit]:
+    """Set `uuencoded` for mail that is plain text alone, as scripts write it. Returns those too large to check."""
+    session = await mailbox.imap()
+    plain: dict[Opened, dict[int, Hit]] = {}
+    for hit in hits:
+        if hit.loaded.root.content_type == "text/plain":
+            plain.setdefault(hit.folder, {})[hit.uid] = hit
+    keys = _WHOLE_WORDS if GMAIL in session.capabilities else _BEGINS
+    asked = [
+        (own, revisit(session, folder, partial(search, criteria=["UID", uids, *keys]), reopen=True))
+        for folder, own in plain.items()
+        for uids in uid_sets(own, _ROOM_FOR_UIDS)
+    ]
+    likely: set[Hit] = set()
+    for own, answer in asked:
+        with suppress(SearchRefused):
+            likely.update(own[uid] for uid in await answer if uid in own)
+    room, chosen = session.bytes_left // 2, []
+    for hit in sorted(likely, key=lambda hit: hit.row.size):
+        if (room := room - hit.row.size) >= 0:
+            chosen.append(hit)
+    await load_parts(mailbox, [Want(hit.loaded, hit.loaded.root) for hit in chosen])
+    for hit in chosen:
+        hit.uuencoded = [part.name for part in await uuencoded_files(mailbox, hit.loaded)]
+    return list(likely.difference(chosen))
 
 
 class FileSearch:

@@ -15,7 +15,7 @@ from gateway.mailbox.mailbox import Mailbox
 from gateway.mailbox.reading.attachments import wrapper_of
 from gateway.mailbox.reading.bodies import bodies
 from gateway.mailbox.search.hits import Hit, with_structures
-from gateway.mailbox.search.in_files import FileSearch
+from gateway.mailbox.search.in_files import FileSearch, name_uuencoded
 from gateway.mailbox.search.matching import Evidence
 from gateway.mailbox.search.query import Query
 
@@ -78,6 +78,8 @@ class LocalFilter:
         open_cases = [hit for hit in hits if verdicts[hit] is None or (verdicts[hit] and needs_more)]
         if open_cases:
             present = set(await with_structures(self._mailbox, open_cases))
+            if query.needs_file_names:
+                self._unjudged += [hit.name for hit in await name_uuencoded(self._mailbox, present)]
             for hit in open_cases:
                 verdicts[hit] = await self._at_a_glance(hit) if hit in present else False
         count = await self._batch_length(hits, verdicts) if needs_more else len(hits)

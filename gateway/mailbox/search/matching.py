@@ -96,7 +96,7 @@ class Evidence:
             case Trait("important"):
                 return is_important(hit)
             case Trait("attachment"):
-                return has_attachments(hit.message.root) if hit.message else None
+                return bool(hit.uuencoded) or has_attachments(hit.message.root) if hit.message else None
             case Trait("invite"):
                 return calendar_part(hit.message.root) is not None if hit.message else None
         raise AssertionError(f"{type(term).__name__} was not resolved")
@@ -109,7 +109,8 @@ class Evidence:
             case "subject":
                 return clean(headers.text(field))
             case "filename":
-                return clean(" | ".join(part.filename for part in message.attachments)) if message else ""
+                names = [part.filename for part in message.attachments] if message else []
+                return clean(" | ".join([*names, *self._hit.uuencoded]))
         return clean(", ".join(map(show_person, headers.people(field))))
 
 

@@ -176,9 +176,12 @@ class Query:
     @cached_property
     def needs_structure(self) -> bool:
         """Whether it asks about files, of which the server's search knows nothing."""
-        return bool(self.attachment_text) or any(
-            term in (Trait("attachment"), Trait("invite"))
-            or (isinstance(term, Phrase) and term.fields == ("filename",))
+        return bool(self.attachment_text) or Trait("invite") in self.terms or self.needs_file_names
+
+    @cached_property
+    def needs_file_names(self) -> bool:
+        return any(
+            term == Trait("attachment") or (isinstance(term, Phrase) and term.fields == ("filename",))
             for term in self.terms
         )
 

@@ -55,8 +55,8 @@ _GRAMMAR = rf"""
     _AND.3: /AND(?![^\s("])/
     _OR.3: /OR(?![^\s("])|\|(?=\s)/
     NOT.3: /-(?=[^\s-])|NOT(?=[\s("])/
-    OPERATOR.2: /(?i:{_OPERATORS.replace(" ", "|")}):|[A-Za-z][A-Za-z0-9_]+:(?!\/\/)(?=[^\s)])/
-    PHRASE: /"[^"]*"|[“„][^“”"]*[“”"]/
+    OPERATOR.2: /(?i:{_OPERATORS.replace(" ", "|")}):|[A-Za-z][A-Za-z0-9_]+:(?!\/\/)(?=[^\s)])|AROUND\s(?=\s*\d)/
+    PHRASE.1: /"[^"]*"|[“„][^“”"]*[“”"]|'[^'"]+'(?![^\s)}}])/
     WORD: /[^\s(){{}}"“”„]+/
     %ignore /\s+/
 """
@@ -166,8 +166,8 @@ class _Builder:
                 raise ValueError(f"It has more than {MAX_TERMS} terms")
             if not comparable(value):
                 raise ValueError("There is nothing to search for")
-            if operator:
-                return self._operated(operator, value, quoted)
+            if operator:  # any text may stand around a value, so a wildcard there adds nothing
+                return self._operated(operator, value.strip("*") or value, quoted)
         except ValueError as problem:
             raise _error(self._text, token.start_pos or 0, str(problem)) from None
         if quoted:
@@ -184,7 +184,7 @@ class _Builder:
             case "subject":
                 return Phrase(("subject",), value)
             case "filename":
-                return Phrase(("filename",), value.lstrip("*") or value)
+                return Phrase(("filename",), value)
             case "after" | "before" | "newer_than" | "older_than":
                 since = Since(self._ago(word) if operator.endswith("_than") else self._moment(value))
                 return since if operator in ("after", "newer_than") else Not(since)
