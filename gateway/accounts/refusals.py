@@ -18,12 +18,15 @@ _RATE_LIMITED = (
     r"\[(?:LIMIT|THROTTLED)\]|throttl|too many|rate.?limit|maximum number of conn|bandwidth"
     r"|(?<!quota )(?<!size )exceeded(?! (?:\w+ )?(?:quota|storage))"
 )
-_TEMPORARY = rf"\[(?:UNAVAILABLE|INUSE)\]|try again later|temporar|\b451\b|{_NOT_CONNECTED}"
+_TEMPORARY = rf"\[(?:UNAVAILABLE|INUSE)\]|try again later|temporar|(?<![\w.])451\b|{_NOT_CONNECTED}"
 _LOGIN_CAUSES = {
-    Cause.AUTH_DISABLED: r"SmtpClientAuthentication is disabled|not enabled for IMAP|IMAP (?:access )?is disabled"
-    r"|yet to enable IMAP|\[CONTACTADMIN\]",
+    # Yandex answers a wrong password with "invalid credentials or IMAP is disabled".
+    Cause.AUTH_DISABLED: r"SmtpClientAuthentication is disabled|security defaults policy|not enabled for IMAP"
+    r"|(?<!\bor )IMAP (?:access )?is disabled|yet to enable IMAP|\[CONTACTADMIN\]",
     Cause.APP_PASSWORD_NEEDED: r"app(?:lication)?[- ](?:specific )?password|#AUTH005",  # the number is Yahoo's
     Cause.OAUTH_NEEDED: r"basic ?auth\w* ?(?:is )?(?:disabled|blocked)|oauth2? (?:is )?required",
+    # Even beside words of throttling, so that the login guard counts it.
+    Cause.WRONG_SECRET: r"(?:invalid|wrong|incorrect) (?:credentials|password|user ?name)",
 }
 _REMEDIES = {
     Cause.WRONG_SECRET: "Check the user and the password or token. Do not retry with the same ones.",

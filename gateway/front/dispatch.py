@@ -129,22 +129,21 @@ async def _run(
                     early=early,
                 )
                 mailbox = Mailbox(session, parser, settings.max_message_bytes)
+                call = Call(
+                    principal,
+                    login,
+                    rights,
+                    settings,
+                    session,
+                    mailbox,
+                    services.submission,
+                    services.links,
+                    record,
+                    ask,
+                )
                 try:
                     async with session:
-                        return await job(
-                            Call(
-                                principal,
-                                login,
-                                rights,
-                                settings,
-                                session,
-                                mailbox,
-                                services.submission,
-                                services.links,
-                                record,
-                                ask,
-                            )
-                        )
+                        return await session.once_accepted(job(call))
                 except GatewayError as error:
                     if error.code is Code.AUTH_FAILED and error.cause is not Cause.AUTH_DISABLED:
                         await principal.login_rejected(login)

@@ -38,7 +38,8 @@ class _Builder:
             return self._multipart(fields, section, depth)
         # Gmail, Yandex and QQ may give a multipart no children. Exchange gives signed mail as one leaf.
         kind, subtype = [*fields, None, None][:2]
-        if _word(kind) == "multipart" or _word(kind) in _MULTIPARTS or isinstance(subtype, list) or not fields:
+        first_word = _word(kind) or _word(subtype)
+        if first_word == "multipart" or first_word in _MULTIPARTS or isinstance(subtype, list) or not fields:
             return Part(section, "multipart/mixed")
         return _leaf(fields, section or "1")
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from gateway.errors import Code
+from gateway.errors import Code, GatewayError
 from gateway.imap import encode
 from gateway.imap.fetch import LABELS
 from gateway.imap.reply import Reply
@@ -18,6 +18,8 @@ class Arrived:
 
     uidvalidity: int
     uids: dict[int, int]  # the new UID, by the old one
+    refusal: GatewayError | None = None
+    """What the server said of the others, if it moved only some."""
 
 
 async def append(session: Session, folder: bytes, message: bytes, flags: Sequence[str]) -> tuple[int, int] | None:
@@ -42,15 +44,18 @@ async def store_labels(session: Session, uids: Collection[int], sign: Literal["+
 
 
 async def transfer(session: Session, verb: Literal["COPY", "MOVE"], uids: Collection[int], folder: bytes) -> Arrived:
+    """Copy or move messages. A move that the server refuses in part is no error, as the rest needs its undo."""
+    replies, refusal = await _run(session, verb, uids, [folder], f"{verb.lower()} the mail")
     uidvalidity = 0
     landed: dict[int, int] = {}
-    for reply in await _change(session, verb, uids, [folder], f"{verb.lower()} the mail"):
-        for response in (*reply.data, reply.status):
-            match response.code[0], response.code[1].split():
-                case "COPYUID", [validity, old, new]:
-                    uidvalidity = number(validity)
-                    landed |= dict(zip(expand_set(old, len(uids)), expand_set(new, len(uids)), strict=False))
-    return Arrived(uidvalidity, landed)
+    for response in (response for reply in replies for response in (*reply.data, reply.status)):
+        match response.code[0], response.code[1].split():
+            case "COPYUID", [validity, old, new]:
+                uidvalidity = number(validity)
+                landed |= dict(zip(expand_set(old, len(uids)), expand_set(new, len(uids)), strict=False))
+    if refusal and not (verb == "MOVE" and landed):
+        raise _with_doubt(refusal, replies, uids)
+    return Arrived(uidvalidity, landed, refusal)
 
 
 async def expunge(session: Session, uids: Collection[int]) -> None:
@@ -76,17 +81,40 @@ async def delete(session: Session, folder: bytes) -> None:
 
 async def _change(
     session: Session, verb: str, uids: Collection[int], arguments: Sequence[encode.Argument], job: str
-) -> list[Reply]:
-    """Run a UID command on all these messages. Those that the server left out at its limit get a further one."""
-    sets = session.uid_sets(uids, *arguments)
-    answers = [session.send(f"UID {verb}", part, *arguments, collect=("OK",)) for part in sets]
-    replies = [await answer for answer in answers]
-    left: list[int] = []
-    for part, reply in zip(sets, replies, strict=True):
-        if limit := reply.require(job).message_limit:
-            session.message_limit, lowest = limit
-            named = expand_set(part.encode(), len(uids))
-            if not 0 < lowest <= named[-1]:
-                raise reply.refusal(f"{job} beyond its limit, so only some of it is done", Code.TOO_LARGE)
-            left += [uid for uid in named if uid < lowest]
-    return [*replies, *await _change(session, verb, left, arguments, job)] if left else replies
+) -> None:
+    replies, refusal = await _run(session, verb, uids, arguments, job)
+    if refusal:
+        raise _with_doubt(refusal, replies, uids)
+
+
+async def _run(
+    session: Session, verb: str, uids: Collection[int], arguments: Sequence[encode.Argument], job: str
+) -> tuple[list[Reply], GatewayError | None]:
+    """Run a UID command on all these messages, and give the replies and the first refusal.
+
+    Messages that the server left out at its limit get a further command.
+    """
+    replies: list[Reply] = []
+    while uids:
+        sets = session.uid_sets(uids, *arguments)
+        answers = [session.send(f"UID {verb}", part, *arguments, collect=("OK",)) for part in sets]
+        replies += [await answer for answer in answers]
+        left: list[int] = []
+        for part, reply in zip(sets, replies[-len(sets) :], strict=True):
+            if not reply.ok:
+                return replies, reply.error(job)
+            if limit := reply.message_limit:
+                session.message_limit, lowest = limit
+                named = expand_set(part.encode(), len(uids))
+                if not 0 < lowest <= named[-1]:
+                    return replies, reply.refusal(f"{job} beyond its limit", Code.TOO_LARGE)
+                left += [uid for uid in named if uid < lowest]
+        uids = left
+    return replies, None
+
+
+def _with_doubt(refusal: GatewayError, replies: list[Reply], uids: Collection[int]) -> GatewayError:
+    """The refusal, which also says so if some of the messages may have been changed all the same."""
+    if len(uids) > 1 and any(reply.ok or reply.reason == "EXPUNGEISSUED" for reply in replies):
+        return refusal.reworded(f"Some of the messages may have been changed: look before repeating. {refusal.message}")
+    return refusal

@@ -18,6 +18,8 @@ from gateway.net.network import Network
 from gateway.settings.endpoint import Endpoint
 
 _TLS_SHUTDOWN_SECONDS = 2
+# After a failed login, a server would read the text of such a literal as a command.
+_UNASKED_LITERALS = {"LITERAL+", "LITERAL-"}
 
 
 async def connect(network: Network, endpoint: Endpoint) -> Session:
@@ -62,12 +64,12 @@ async def log_in(session: Session, credentials: Credentials, go_ahead: Callable[
     facts, habits = session.facts, session.habits
     answer = _authenticate(session, credentials)
     session.capabilities.clear()  # they change with the login, and its reply usually names the new ones
-    known = frozenset() if credentials.oauth else facts.capabilities
-    trying = "NAMESPACE" in known and Habit.TRIED_BEHIND_LOGIN not in habits and session.greets_as("Dovecot")
+    known = facts.capabilities if session.greets_as("Dovecot") and not credentials.oauth else frozenset()
+    trying = "NAMESPACE" in known and Habit.TRIED_BEHIND_LOGIN not in habits
     ahead = False
     if go_ahead and known and Habit.RUNS_COMMANDS_BEHIND_LOGIN in habits:
         ahead = True
-        session.capabilities.update(known)
+        session.capabilities.update(known - _UNASKED_LITERALS)
         _introduce(session)
         go_ahead()
     elif trying:

@@ -1,7 +1,7 @@
 """What the gateway has learned of a server, and of one login on it. It lasts a day, in one process."""
 
 from dataclasses import dataclass
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 
 
 class Habit(StrEnum):
@@ -15,9 +15,20 @@ class Habit(StrEnum):
     RUNS_COMMANDS_BEHIND_LOGIN = "runs commands that are written together with the login"
 
 
+class OwnCopy(Enum):
+    """Whether a server puts a copy of sent mail in Sent by itself."""
+
+    UNKNOWN = auto()
+    FILED = auto()
+    NOT_FILED = auto()
+
+
 @dataclass(slots=True)
 class LoginFacts:
+    """What is known of one login, with one secret, on one pair of IMAP and SMTP servers."""
+
     capabilities: frozenset[str] = frozenset()
     """As they were after the last login with this secret. Empty if there has been none, or it failed."""
-    files_sent_copy: bool | None = None
-    """Whether Sent had a message as soon as it was sent. None before the first."""
+    own_copy: OwnCopy = OwnCopy.UNKNOWN
+    first_filed: str = ""
+    """The Message-ID of the first copy that the gateway filed. If Sent comes to hold two, the other is the server's."""

@@ -55,11 +55,14 @@ def list_all(session: Session, *, counts: bool = False) -> Pending[list[Listed]]
 
 
 def status(session: Session, folders: Iterable[bytes]) -> Pending[dict[bytes, Counts]]:
-    """Counts by folder. One that the server refuses to count is left out."""
+    """Counts by folder. One that the server refuses to count is left out, unless it throttles them all."""
     answers = [session.send("STATUS", folder, _COUNTED, collect=("STATUS",)) for folder in folders]
 
     async def read() -> dict[bytes, Counts]:
-        return await _counts([response for answer in answers for response in (await answer).data])
+        replies = [await answer for answer in answers]
+        if replies and all(reply.rate_limited for reply in replies):
+            replies[0].require("count the mail")
+        return await _counts([response for reply in replies for response in reply.data])
 
     return Pending(read)
 

@@ -103,11 +103,16 @@ class Reply:
         """Raise unless the server said OK. `job` completes "refused to ..."."""
         if self.ok:
             return self
+        raise self.error(job, otherwise)
+
+    def error(self, job: str, otherwise: Code = Code.CONNECTION_FAILED) -> GatewayError:
+        """The error for a reply that is not OK: throttling, or else a refusal."""
         if self.throttled:
-            raise self.noted_in(server_busy(self.endpoint, self.text, quote=True))
-        raise self.refusal(job, otherwise)
+            return self.noted_in(server_busy(self.endpoint, self.text, quote=True))
+        return self.refusal(job, otherwise)
 
     def refusal(self, job: str, otherwise: Code) -> GatewayError:
+        """The error with the advice for this reply's response code. With none known, its code is `otherwise`."""
         code, advice = _REFUSALS.get(self.reason, (otherwise, "Its words follow."))
         message = f"The IMAP server refused to {job}. {advice}"
         return self.noted_in(GatewayError(code, message, quoted=self.text, cause=Cause.REFUSED))

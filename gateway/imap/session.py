@@ -93,6 +93,11 @@ class Session:
         greeting = self.connection.greeting.status
         return greeting is not None and software.encode() in greeting.text
 
+    async def logged_in(self) -> None:
+        """Wait for a login that reads were written behind, and raise its failure."""
+        if self.login:
+            await asyncio.shield(self.login)
+
     def begin_call(self, download_limit: int) -> None:
         self.connection.framer.budget = download_limit + _PROTOCOL_OVERHEAD
         self.refused.clear()
@@ -155,8 +160,8 @@ class Session:
 
     def reply_to(self, exchange: Exchange, arguments: Argument = ()) -> Pending[Reply]:
         async def read() -> Reply:
-            if self.login and exchange.name not in ("LOGIN", "AUTHENTICATE"):
-                await asyncio.shield(self.login)
+            if exchange.name not in ("LOGIN", "AUTHENTICATE"):
+                await self.logged_in()
             with during(step_name(exchange.name)):
                 await exchange.done.wait()
                 if exchange.status is None:

@@ -20,15 +20,15 @@ _MAX_COMPARED = 500  # folders looked at for a near name
 
 
 class Folders:
-    def __init__(self, listed: Sequence[Listed], *, labels: bool = False) -> None:
+    def __init__(self, listed: Sequence[Listed], *, labels: bool = False, exchange: bool = False) -> None:
         self.listed = sorted(listed, key=lambda folder: (folder.wire != b"INBOX", folder.name.casefold()))
         self.selectable = [folder for folder in self.listed if folder.selectable]
         self.labels = labels  # Gmail: one message may show in many folders
         self.roles = assign_roles(self.listed, labels=labels)
-        self._groupware = groupware_folders(self.listed)
+        self._groupware = groupware_folders(self.listed, exchange=exchange)
 
     def holds_mail(self, folder: Listed) -> bool:
-        """False for Exchange's calendars, contacts and tasks, which it lists as if they were mail folders."""
+        """Whether it is a mail folder. Exchange also lists its calendars, contacts and tasks."""
         return not any(_is_within(top, folder.name) for top in self._groupware)
 
     def role_of(self, wire: bytes) -> str:
@@ -102,6 +102,7 @@ class Folders:
 
 
 def list_folders(session: Session, *, counts: bool = False) -> Pending[Folders]:
+    """Ask for the mailbox's folders. The result may be awaited more than once."""
     answer = listing.list_all(session, counts=counts)
     folders: Folders | None = None
 
@@ -110,7 +111,8 @@ def list_folders(session: Session, *, counts: bool = False) -> Pending[Folders]:
         if folders is None:
             listed = await answer
             size = sum(len(folder.wire) for folder in listed)
-            folders = await paced(size, Folders, listed, labels=GMAIL in session.capabilities)
+            labels, exchange = GMAIL in session.capabilities, session.greets_as("Exchange")
+            folders = await paced(size, Folders, listed, labels=labels, exchange=exchange)
         return folders
 
     return Pending(read)

@@ -27,14 +27,31 @@ _NAMES = {
     "|归档|存档|封存|アーカイブ",
     "all": "",
 }
-# Exchange lists these beside the mail folders, in the mailbox's language. Their items are no mail.
-_CALENDARS = "Calendar|Kalender|Calendrier|Calendario|Calendário|Agenda|Kalenteri|Kalendarz|Kalendář|Naptár|Takvim"
-_CALENDARS += "|Календарь|Календар|日历|行事曆|予定表|일정"
-_CONTACTS = "Contacts|Kontakte|Contactos|Contatos|Contatti|Contactpersonen|Kontakter|Kontaktpersoner|Yhteystiedot"
-_CONTACTS += "|Kontakty|Névjegyalbum|Névjegyek|Kişiler|Контакты|Контакти|联系人|連絡人|連絡先|연락처"
-_OTHER_ITEMS = (
-    "Tasks|Aufgaben|Tâches|Tareas|Tarefas|Attività|Taken|Uppgifter|Opgaver|Oppgaver|Tehtävät|Zadania|Úkoly|Feladatok"
-    "|Görevler|Задачи|Завдання|任务|工作|タスク|작업|Journal|Diario|Diário|Logboek|Dziennik|Deník|Дневник|日记|ジャーナル"
+# Exchange lists these beside the mail folders, though their items are no mail. A row is one language: the calendar,
+# the contacts, and then the tasks and the journal.
+_GROUPWARE = (
+    "Calendar|Contacts|Tasks|Journal",
+    "Kalender|Kontakte|Aufgaben|Journal",
+    "Calendrier|Contacts|Tâches|Journal",
+    "Calendario|Contactos|Tareas|Diario",
+    "Calendário|Contactos|Tarefas|Diário",
+    "Calendário|Contatos|Tarefas|Diário",
+    "Calendario|Contatti|Attività|Diario",
+    "Agenda|Contactpersonen|Taken|Logboek",
+    "Kalender|Kontakter|Uppgifter|Oppgaver|Journal",
+    "Kalender|Kontaktpersoner|Opgaver|Journal",
+    "Kalenteri|Yhteystiedot|Tehtävät",
+    "Kalendarz|Kontakty|Zadania|Dziennik",
+    "Kalendář|Kontakty|Úkoly|Deník",
+    "Naptár|Névjegyalbum|Feladatok",
+    "Naptár|Névjegyek|Feladatok",
+    "Takvim|Kişiler|Görevler",
+    "Календарь|Контакты|Задачи|Дневник",
+    "Календар|Контакти|Завдання",
+    "日历|联系人|任务|日记",
+    "行事曆|連絡人|工作",
+    "予定表|連絡先|タスク|ジャーナル",
+    "일정|연락처|작업",
 )
 _OUTBOXES = (
     "Outbox|Postausgang|Boîte d'envoi|Bandeja de salida|Posta in uscita|Caixa de Saída|A Enviar|Postvak UIT|Utkorg"
@@ -43,7 +60,8 @@ _OUTBOXES = (
 )
 ROLES = ("drafts", "sent", "trash", "junk", "archive")
 _LONGEST_NAME = 30
-_PARENTS = ("", "inbox", "[gmail]", "[google mail]")  # Projects/Sent is somebody's own folder
+_GMAIL_PARENTS = ("[gmail]", "[google mail]")
+_PARENTS = ("", "inbox", *_GMAIL_PARENTS)  # Projects/Sent is somebody's own folder
 
 
 def role_by_name(name: str) -> str:
@@ -56,17 +74,18 @@ def is_outbox_name(name: str) -> bool:
     return _among(_OUTBOXES, name.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))
 
 
-def groupware_folders(folders: Sequence[Listed]) -> list[Listed]:
+def groupware_folders(folders: Sequence[Listed], *, exchange: bool) -> list[Listed]:
     """Exchange's Calendar, Contacts, Tasks and Journal.
 
     Nothing marks them, and a person may give a mail folder any one of these names. So they are recognised only as
-    Exchange has them: a Calendar, a Contacts and an Outbox folder, all at the top level.
+    Exchange has them: a Calendar and a Contacts folder of one language, at the top level. The server must also have
+    greeted as `exchange`, or list an Outbox.
     """
-    signs = (_CALENDARS, _CONTACTS)
     names = {folder.name.casefold(): folder for folder in folders if len(folder.name) < _LONGEST_NAME}
-    if not (any(map(is_outbox_name, names)) and all(any(_among(sign, name) for name in names) for sign in signs)):
+    if not (exchange or any(map(is_outbox_name, names))):
         return []
-    return [folder for name, folder in names.items() if any(_among(kind, name) for kind in (*signs, _OTHER_ITEMS))]
+    languages = (row.casefold().split("|") for row in _GROUPWARE)
+    return [names[name] for own in languages if names.keys() >= set(own[:2]) for name in own if name in names]
 
 
 def assign_roles(folders: Sequence[Listed], *, labels: bool) -> dict[str, Listed]:
@@ -79,7 +98,9 @@ def assign_roles(folders: Sequence[Listed], *, labels: bool) -> dict[str, Listed
         for role in own_roles:
             flagged[role].append(folder)
         parent, _, leaf = folder.name.rpartition(folder.delimiter or "\0")
-        if not own_roles and parent.casefold() in _PARENTS:
+        # On Gmail a label called Deleted Items discards nothing, and erasing in it only takes the label off.
+        parents = _GMAIL_PARENTS if labels and role_by_name(leaf.casefold()) in ("trash", "junk") else _PARENTS
+        if not own_roles and parent.casefold() in parents:
             by_name.setdefault(leaf.casefold(), folder)
     if labels:
         flagged["archive"] = flagged["all"]

@@ -13,7 +13,7 @@ Rules:
 """
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Coroutine
 from dataclasses import dataclass
 from types import TracebackType
 from typing import Any, Self, TypeVar
@@ -64,7 +64,7 @@ class CallSession:
     ) -> None:
         """`detached` is the process's set of tasks that outlive their calls, which shutdown waits for.
 
-        With `early`, `imap` may return before the login's verdict. It suits a call that shows only what it reads.
+        With `early`, `imap` may return before the login's verdict. Run such a call through `once_accepted`.
         """
         self.login = login
         self.deadline = deadline
@@ -94,21 +94,31 @@ class CallSession:
         return self._lease is not None and self._lease.reused
 
     async def imap(self) -> Session:
-        """The logged-in session."""
+        """The call's session, which is logged in on first use."""
         if self._opening is None:
             self._opening = asyncio.create_task(self._open())
             self._opening.add_done_callback(_mark_seen)
         with during("imap login"):
             return await asyncio.shield(self._opening)
 
+    async def once_accepted(self, work: Awaitable[T]) -> T:
+        """The result or error of `work`, unless it went ahead of a login that then fails: that failure comes first."""
+        try:
+            result = await work
+        except GatewayError:
+            await self._wait_for_verdict()
+            raise
+        await self._wait_for_verdict()
+        return result
+
     async def charge(self, kind: Kind, amount: int = 1) -> None:
         """Log in, then charge one of the mailbox's rates."""
-        await self.imap()
+        await (await self.imap()).logged_in()
         await self._quota.charge(kind, amount)
 
     async def begin_waiting(self) -> None:
         """Move the session to the limit for calls that wait for mail. Raises SERVER_BUSY if that is reached."""
-        await self.imap()
+        await (await self.imap()).logged_in()
         assert self._lease
         await self._pool.begin_waiting(self._lease)
 
@@ -137,6 +147,10 @@ class CallSession:
         self._lease = await self._pool.acquire(self.login, self.caller_address, verify=self._writes, early=self._early)
         await self._quota.charge_call()
         return self._lease.session
+
+    async def _wait_for_verdict(self) -> None:
+        if self._lease:
+            await self._lease.session.logged_in()
 
     async def _step_aside(self) -> float:
         """Make way for other calls, and return how many seconds this one may wait for memory."""

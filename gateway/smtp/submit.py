@@ -8,6 +8,7 @@ Rules:
 """
 
 import asyncio
+import re
 from collections.abc import Iterator, Sequence
 
 from aiosmtplib import SMTP, SMTPException, SMTPResponse, SMTPServerDisconnected
@@ -19,6 +20,7 @@ from gateway.smtp.connect import Connection, status_of
 
 _PIECE = 64 * 1024
 _START_INPUT, _CLOSING = 354, 421
+_MICROSOFT_RECEIPT = re.compile(r"(<[A-Za-z0-9._+=-]{1,150}@[A-Za-z0-9.-]{1,150}>) \[Hostname=")
 
 
 async def announce(connection: Connection, message: Approved) -> None:
@@ -59,8 +61,11 @@ async def transmit(connection: Connection, message: Approved) -> None:
             raise connection_broke(error) from None
 
 
-async def commit(connection: Connection, seconds: float) -> None:
-    """The final dot, after `transmit`. It returns only if the server took the message."""
+async def commit(connection: Connection, seconds: float) -> str:
+    """The final dot, after `transmit`. It returns only if the server took the message.
+
+    It gives the Message-ID that the mail went out with if the server names one, else "". Outlook.com replaces ours.
+    """
     with during("smtp end of data"):
         if not connection.client.is_connected:
             raise connection_broke(ConnectionError())
@@ -73,6 +78,8 @@ async def commit(connection: Connection, seconds: float) -> None:
             raise _refused("the message", {"DATA": reply})
         if not _accepted(reply):
             raise outcome_unknown(Cause.PROTOCOL).with_status(status_of(reply))
+    named = _MICROSOFT_RECEIPT.search(reply.message)
+    return named[1] if named else ""
 
 
 def outcome_unknown(cause: Cause) -> GatewayError:

@@ -1,5 +1,7 @@
 """What keeps calls quick, held by counting and not by a clock."""
 
+import re
+
 import pytest
 
 from tests.servers.background import wait_until
@@ -84,6 +86,37 @@ def test_a_password_that_has_changed_since_is_rejected_whatever_was_written_behi
     first_failure = wait_until(lambda: client.call("search").code)  # Dovecot notices a change a second later
     attempts = user.login_attempts
     assert (first_failure, client.call("search").status, user.login_attempts) == (-32040, 401, attempts)
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [
+        ("list_folders", {}),
+        ("search", {"folder": "*", "query": "Grüße"}),
+        ("read_message", {"uid": 1, "thread": True}),
+        ("read_attachment", {"uid": 1, "index": 0}),
+    ],
+)
+def test_a_server_that_refuses_the_login_but_answers_what_follows_gives_nothing(
+    connect, scripted, user, imap, tool, arguments
+):
+    user.append(message("Grüße", attachments=[("a.txt", "x")]))
+    refusing = []
+
+    def refuse(response):
+        return re.sub(rb"OK \[CAPABILITY .* Logged in", b"NO Wrong password", response) if refusing else response
+
+    client = connect(user.via(imap=scripted(upstream=imap.plain, rewrite_reply=refuse)))
+    assert [client.call("search").code for _ in range(2)] == [None, None]
+    refusing.append(True)
+    assert client.call(tool, **arguments).status == 401
+
+
+def test_no_text_that_could_pass_for_a_command_is_written_behind_the_login(familiar):
+    client, wire = familiar
+    assert client.call("search", folder="INBOX", text="a NOOP ü").code is None
+    [login] = (write for write in wire.writes if b"AUTHENTICATE" in write)
+    assert b"EXAMINE" in login and "ü".encode() not in login and b"+}" not in login
 
 
 def test_a_dead_spare_costs_a_read_behind_the_login_nothing_but_time(start_gateway, user, relay, imap):

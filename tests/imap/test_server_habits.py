@@ -1,6 +1,7 @@
 """Reported habits of real servers, each imitated by a script in front of Dovecot."""
 
 import re
+from collections import Counter
 
 import pytest
 
@@ -11,6 +12,7 @@ pytestmark = pytest.mark.servers("dovecot")
 LOGIN = "^(LOGIN|AUTHENTICATE)"
 NOTE = {"to": "bob@example.org", "subject": "Plan", "body": "Yes."}
 SERVER_BUG = "$tag NO [SERVERBUG] UID SEARCH Server error - Please try again later"
+GONE = "NO Some of the requested messages no longer exist."
 DAMAGED = "NO [UNAVAILABLE] FETCH Server error while fetching messages"
 
 
@@ -91,6 +93,7 @@ def test_a_refusal_that_comes_after_the_folder_has_opened_is_also_asked_again(th
     "structure",
     [
         b'("ALTERNATIVE" ("BOUNDARY" "b") NIL NIL)',
+        b'(NIL "MIXED" ("BOUNDARY" "b") NIL NIL)',
         b'("multipart" "signed" ("micalg" "sha1") NIL NIL "7BIT" -1 NIL NIL NIL NIL)',
         b'(("ALTERNATIVE" ("BOUNDARY" "b") NIL NIL)("TEXT" "PLAIN" ("NAME" "a.txt") NIL NIL "BASE64" 8 1) "MIXED")',
     ],
@@ -121,8 +124,8 @@ class TestExchange:
         fill(user, 3)
 
         def fetch(talk):
-            named, gone = named_in(talk), "NO Some of the requested messages no longer exist."
-            return answer_in_part(talk, named[: named.index(2)], gone) if 2 in named else talk.forward()
+            named = named_in(talk)
+            return answer_in_part(talk, named[: named.index(2)], GONE) if 2 in named else talk.forward()
 
         client = through({"^UID FETCH": fetch})
         assert "No such message" in client.call("read_message", uid=2).text
@@ -134,12 +137,33 @@ class TestExchange:
         [
             (["Calendrier", "Calendrier/Anniversaires", "Contacts", "Tâches", "Boîte d'envoi"], ["Boîte d'envoi"]),
             (["Calendar", "Contacts"], ["Calendar", "Contacts"]),  # with no Outbox, they are somebody's own
+            (["Calendar", "Contacts", "Outbox", "Agenda", "Taken"], ["Agenda", "Outbox", "Taken"]),  # Dutch for two
         ],
     )
     def test_calendars_and_contacts_are_not_searched(self, client, user, folders, searched):
         for name in folders:
             user.append(message(name), user.create(name))
         assert sorted(row["subject"] for row in client.call("search", folder="*").data["messages"]) == searched
+
+    def test_its_greeting_is_enough_to_know_a_calendar(self, through, user):
+        for name in ("Calendar", "Contacts", "Projects"):
+            user.append(message(name), user.create(name))
+        client = through(greeting="* OK The Microsoft Exchange IMAP4 service is ready.")
+        assert [row["subject"] for row in client.call("search", folder="*").data["messages"]] == ["Projects"]
+
+    @pytest.mark.parametrize("status", [GONE, "NO [OVERQUOTA] Quota exceeded"])
+    def test_a_move_that_stops_halfway_gives_its_undo_and_names_the_rest(self, through, user, status):
+        place = {"uids": fill(user, 3), "uidvalidity": user.uidvalidity()}
+        client = through({"MOVE 1:3": lambda talk: answer_in_part(talk, [1], status)})
+        moved = client.call("organize", action="archive", **place).data
+        assert (moved["done"], moved.get("missing"), user.uids()) == ([1], None, [2, 3])
+        assert "not moved: uid 2, 3." in moved["warning"]
+        assert (client.call("organize", **moved["undo"][0]).data["done"], user.uids()) == ([1], [2, 3, 4])
+
+    def test_a_change_that_may_be_done_in_part_says_so(self, through, user):
+        place = {"uids": fill(user, 2), "uidvalidity": user.uidvalidity()}
+        client = through({"STORE": lambda talk: answer_in_part(talk, [1], GONE)})
+        assert "may have been changed" in client.call("organize", action="flag", add="seen", **place).text
 
     @pytest.mark.parametrize("name", ["Boîte d'envoi", "Boîte d\N{RIGHT SINGLE QUOTATION MARK}envoi", "Postausgang"])
     def test_nothing_goes_into_an_outbox_in_another_language(self, client, user, name):
@@ -236,6 +260,35 @@ def test_a_refusal_gets_the_advice_that_fits(through, command, words, code, advi
     assert (result.status, result.code) == (200, code) and re.search(advice, result.text)
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        "[AUTHENTICATIONFAILED] LOGIN invalid credentials or IMAP is disabled",
+        "[AUTHENTICATIONFAILED] Invalid credentials. Too many failures will lock the account.",
+    ],
+)
+def test_a_wrong_password_is_one_whatever_else_the_server_says(through, words):
+    client = through({LOGIN: f"$tag NO {words}"})
+    assert ([client.call("search").status for _ in range(2)], client.server.connections) == ([401, 401], 1)
+
+
+def test_the_time_that_dovecot_took_is_no_smtp_code(through):
+    client = through({"^EXAMINE": "$tag NO Mailbox doesn't exist: nope (0.451 + 0.000 secs)."})
+    assert client.call("search", folder="nope").code == "FOLDER_NOT_FOUND"
+
+
+def test_a_folder_that_is_not_counted_for_throttling_is_not_missing(through, user):
+    client = through({"^STATUS": "$tag NO [OVERQUOTA] Account exceeded command or bandwidth limits."})
+    assert client.call("delete", folder=user.create("Old"), expect_messages=0).code == "SERVER_BUSY"
+
+
+def test_mail_that_the_server_keeps_is_not_called_erased(through, user):
+    place = {"uids": fill(user, 2), "uidvalidity": user.uidvalidity()}
+    client = through({"EXPUNGE": lambda talk: answer_in_part(talk, [1], "OK Expunge ignored: Permission denied.")})
+    erased = client.call("delete", **place).data
+    assert (erased["done"], user.uids()) == ([1], [2]) and "not erased" in erased["warning"]
+
+
 @pytest.mark.parametrize("folder", ["temporary", "Too many", "Überfällig, try again later", "quota exceeded"])
 def test_our_own_words_in_a_refusal_are_not_judged(client, folder):
     assert client.call("search", folder=folder).code == "FOLDER_NOT_FOUND"
@@ -250,6 +303,7 @@ class TestSending:
                 200,
                 "Authenticated SMTP",
             ),
+            ("535 5.7.139 User is locked by your organization's security defaults policy.", 200, "Authenticated SMTP"),
             ("535 5.7.0 (#AUTH005) Too many bad auth attempts.", 401, "app password"),
         ],
     )
@@ -273,11 +327,38 @@ class TestSending:
             assert client.call("send", **NOTE | {"subject": subject}).data["sent_folder"] == "Sent"
         assert [mail["Subject"] for mail in user.messages("Sent")] == ["One", "Two"]
 
-    def test_a_login_whose_server_files_no_copy_is_looked_at_once(self, through, user):
+    def test_a_copy_that_the_server_files_late_is_waited_for_once_that_is_known(self, through, user):
+        filed, looks = [], Counter()
+
+        def file_own_copies():
+            filed.extend(user.append(delivery.data, "Sent") for delivery in user.deliveries[len(filed) :])
+
+        def at_the_second_look(command):
+            looks[len(user.deliveries)] += b"SEARCH" in command
+            if looks[len(user.deliveries)] > 1:
+                file_own_copies()
+            return command
+
+        client = through(rewrite_command=at_the_second_look)
+        for subject in ("One", "Two", "Three"):
+            assert client.call("send", **NOTE | {"subject": subject}).data["sent_folder"] == "Sent"
+            file_own_copies()
+        assert [mail["Subject"] for mail in user.messages("Sent")] == ["One", "One", "Two", "Three"]
+
+    def test_a_login_whose_server_files_no_copy_is_looked_at_twice(self, through, user):
         client = through()
-        for subject in ("One", "Two"):
+        for subject in ("One", "Two", "Three"):
             client.call("send", **NOTE | {"subject": subject})
-        assert (len(user.uids("Sent")), sum("SEARCH" in command for command in client.server.commands)) == (2, 1)
+        assert (len(user.uids("Sent")), sum("SEARCH" in command for command in client.server.commands)) == (3, 2)
+
+    @pytest.mark.parametrize(
+        ("words", "is_named"),
+        [("OK <new@outlook.example> [Hostname=a.example]", True), ("<new@outlook.example>", False)],
+    )
+    def test_the_message_id_is_the_one_that_outlook_names(self, client, smtp, words, is_named):
+        smtp.fail("ACCEPTED", f"250 2.0.0 {words}")
+        for result in (client.call("send", **NOTE), client.call("send", **NOTE)):  # the second is a repeat
+            assert (result.data["message_id"] == "<new@outlook.example>") == is_named
 
     def test_a_repeat_is_found_after_outlook_has_replaced_its_message_id(self, start_gateway, user):
         flags = ("--allow-send", "--send-allow", "*", "--no-sent-copy")

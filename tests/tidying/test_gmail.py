@@ -99,3 +99,21 @@ def test_delete_erases_and_does_not_just_archive(client, user, labels, folder, l
     uids = user.uids(folder)
     assert client.call("delete", folder=folder, uids=uids, uidvalidity=user.uidvalidity(folder)).data == {"done": uids}
     assert labels() == left
+
+
+def test_a_label_never_stands_in_for_a_trash_that_is_hidden_from_imap(connect, scripted, imap, user, labels):
+    user.create("Deleted Items")
+    hiding = scripted(upstream=imap.plain, rewrite_reply=lambda line: b"" if b"\\Trash)" in line else line)
+    client = connect(user.via(imap=hiding))
+    place = {"uids": user.uids(), "uidvalidity": user.uidvalidity()}
+    for result in (client.call("delete", **place), client.call("organize", action="trash", **place)):
+        assert result.code == "FOLDER_NOT_FOUND" and "Show in IMAP" in result.text
+    assert labels() == START
+
+
+@pytest.mark.parametrize("status", ["NO [OVERQUOTA] Account exceeded command or bandwidth limits.", "OK Success"])
+def test_a_delete_that_ends_in_the_trash_says_so(connect, scripted, imap, user, labels, status):
+    client = connect(user.via(imap=scripted({"EXPUNGE": f"$tag {status}"}, upstream=imap.plain)))
+    result = client.call("delete", uids=user.uids(), uidvalidity=user.uidvalidity())
+    assert "went to Trash" in result.text and (result.code or not result.data.get("done"))
+    assert labels() == [{"\\Trash"}] * 2 + START[2:]

@@ -6,7 +6,7 @@ be sent as it is, so only drafts go there. And some servers and mail programs se
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from gateway.errors import Code, GatewayError
@@ -21,6 +21,7 @@ from gateway.mailbox.tidying import labels, moving
 from gateway.monitoring.audit import Record
 
 _DRAFT = "\\Draft"
+_MAX_NAMED = 10
 _FLAG = re.compile(r"\\?[A-Za-z0-9$_.:/+#&@!-]{1,64}")
 
 
@@ -45,8 +46,16 @@ class Outcome:
         self.missing = sorted(self.missing + [uid for uid in self.done if uid not in found])
         self.done = [uid for uid in self.done if uid in found]
 
+    def leave_out(self, uids: Collection[int], state: str) -> None:
+        """Count as not done the messages that the server left alone. `state` completes "3 message(s) ..."."""
+        if uids:
+            self.done = [uid for uid in self.done if uid not in uids]
+            named = ", ".join(map(str, sorted(uids)[:_MAX_NAMED])) + ", ..." * (len(uids) > _MAX_NAMED)
+            self.warning += f"{len(uids)} message(s) {state}: uid {named}. "
+
 
 async def copy(mailbox: Mailbox, selection: Selection, destination: str) -> Outcome:
+    """Copy to the folder that `destination` names."""
     session = await mailbox.imap()
     listing = mailbox.ask_for_folders(session)
     source, rows, outcome = await _look(mailbox, selection, write=False)
@@ -70,9 +79,8 @@ async def move(mailbox: Mailbox, selection: Selection, destination: str | None, 
     target: Listed
     if destination:
         target = folders.require(destination)
-    elif role == "trash" and role not in folders.roles:
-        message = "This mailbox has no Trash folder, so nothing was changed. Create one named Trash, or use move."
-        raise GatewayError(Code.FOLDER_NOT_FOUND, message)
+    elif role == "trash":
+        target = _trash(folders)
     else:
         target = await ensure_role(session, folders, role)
     selection.record.destination = target.name
@@ -92,11 +100,11 @@ async def move(mailbox: Mailbox, selection: Selection, destination: str | None, 
         await mailbox.charge("removals", len(outcome.done))
     if folders.role_of(source.wire) == "drafts":  # not every mail program flags its drafts, and the undo needs that
         await changes.store(session, _not_drafts(rows), "+", [_DRAFT])
-    arrived = await moving.move(session, outcome.done, target.wire)
+    arrived = await _move(session, outcome, target)
     if not arrived.uids:
-        outcome.warning += "The server did not name the new UIDs. To undo, search the destination for the messages."
+        if outcome.done:
+            outcome.warning += "The server did not name the new UIDs. To undo, search the destination for the messages."
         return outcome
-    outcome.narrow_to(arrived.uids)
     if folders.is_outbox(source.name):
         outcome.warning += "There is no undo, as mail that is put in an Outbox may be sent."
     elif folders.labels:
@@ -117,6 +125,7 @@ async def flag(mailbox: Mailbox, selection: Selection, add: Sequence[str], remov
 
 
 async def erase(mailbox: Mailbox, selection: Selection) -> Outcome:
+    """Erase for good. On Gmail the messages go by way of Trash."""
     session = await mailbox.imap()
     moving.require_erase(session)
     listing = mailbox.ask_for_folders(session) if GMAIL in session.capabilities else None
@@ -125,19 +134,52 @@ async def erase(mailbox: Mailbox, selection: Selection) -> Outcome:
         return outcome
     # Anywhere else, Gmail would only take the folder's label off.
     by_way_of_trash = listing and (await listing).role_of(source.wire) not in ("trash", "junk", "drafts")
-    trash = (await mailbox.folders()).require("trash") if by_way_of_trash else None
+    trash = _trash(await mailbox.folders()) if by_way_of_trash else None
     await mailbox.charge("removals", len(outcome.done))
-    uids = outcome.done
-    if trash:
-        arrived = await moving.move(session, uids, trash.wire)
-        if not arrived.uids:
-            outcome.warning += "The messages are in Trash, but not erased: the server did not name their new UIDs."
-            return outcome
-        outcome.narrow_to(arrived.uids)
-        await open_folder(mailbox, trash.name, arrived.uidvalidity, write=True)
-        uids = list(arrived.uids.values())
-    await moving.erase(session, uids)
+    if not trash:
+        await moving.erase(session, outcome.done)
+        kept = await _fetch_flags(session, outcome.done)  # without the right to erase, Dovecot still answers OK
+        outcome.leave_out(kept, "were not erased, as the server keeps them")
+        return outcome
+    arrived = await _move(session, outcome, trash)
+    in_trash = outcome.done
+    if arrived.uids:
+        try:
+            await open_folder(mailbox, trash.name, arrived.uidvalidity, write=True)
+            await moving.erase(session, arrived.uids.values())
+            kept = await _fetch_flags(session, arrived.uids.values())
+        except GatewayError as error:
+            raise error.reworded(f"The messages went to Trash, and may still be there. {error.message}") from None
+        in_trash = [old for old, new in arrived.uids.items() if new in kept]
+    outcome.leave_out(in_trash, "went to Trash, but were not erased there")
     return outcome
+
+
+async def _move(session: Session, outcome: Outcome, target: Listed) -> changes.Arrived:
+    """Move the messages of `outcome.done`, and narrow that to those which went."""
+    arrived = await moving.move(session, outcome.done, target.wire)
+    unnamed = set(outcome.done) - arrived.uids.keys()
+    if not (unnamed or arrived.refusal):
+        return arrived
+    try:
+        stayed = set(await _fetch_flags(session, outcome.done))
+    except GatewayError:  # the undo for the others must not be lost
+        stayed = unnamed if arrived.uids else set()
+    outcome.leave_out(stayed, "were not moved")
+    if stayed and arrived.refusal:
+        outcome.warning += f"{arrived.refusal.message.removesuffix(' Its words follow.')} "
+    if arrived.uids:
+        outcome.narrow_to(arrived.uids)
+    return replace(arrived, uids={old: new for old, new in arrived.uids.items() if old not in stayed})
+
+
+def _trash(folders: Folders) -> Listed:
+    if "trash" in folders.roles:
+        return folders.roles["trash"]
+    remedy = "Create one named Trash, or use move."
+    if folders.labels:
+        remedy = "The person can turn on Show in IMAP for it, in Gmail's settings under Labels."
+    raise GatewayError(Code.FOLDER_NOT_FOUND, f"This mailbox has no Trash folder, so nothing was changed. {remedy}")
 
 
 async def _set_flags(

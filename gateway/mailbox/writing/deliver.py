@@ -141,6 +141,7 @@ class _Sending:
         self._submission, self._mailbox, self._author = submission, mailbox, author
         self._request, self._files, self._ask, self._record = request, files, ask, record
         self._identity = identity
+        self._sent_as = ""  # the Message-ID, if the server has named one
         self._smtp_host = author.login.require_smtp().host
         provider = provider_at(self._smtp_host)
         self._files_copy = submission.sent_copy and not (provider and provider.files_sent_copy)
@@ -204,8 +205,9 @@ class _Sending:
         await self._charge(imap_login)
         if earlier := await self._hand_over(smtp, entry, message):
             return earlier
+        message_id = self._sent_as or self._identity.message_id
         receipt = self.receipt = Receipt(
-            list(message.recipients), self._identity.message_id, warnings=planned.warnings, derived=planned.derived
+            list(message.recipients), message_id, warnings=planned.warnings, derived=planned.derived
         )
         smtp.close()
         await entry.sent(_unfiled(receipt))  # what a repeat is told, should we die now
@@ -228,7 +230,7 @@ class _Sending:
             if earlier := await self._upload_and_mark(smtp, entry, message, deadline):
                 return earlier
             self.step, may_have_gone = "smtp end of data", True
-            await commit(smtp, max(deadline.seconds_left, _MIN_VERDICT_SECONDS))
+            self._sent_as = await commit(smtp, max(deadline.seconds_left, _MIN_VERDICT_SECONDS))
         except GatewayError as error:
             self.failure = error
             may_have_gone = may_have_gone and error.code is Code.SEND_OUTCOME_UNKNOWN

@@ -1,6 +1,8 @@
 """What writing changes in the mailbox: the Sent copy, the mark on the original, and the draft that is done with."""
 
+import asyncio
 import logging
+from collections import Counter
 from collections.abc import Awaitable, Sequence
 from datetime import date, timedelta
 
@@ -10,6 +12,7 @@ from gateway.errors import Code, GatewayError
 from gateway.imap import changes
 from gateway.imap.encode import Argument
 from gateway.imap.fetch import fetch, header_fields, peek
+from gateway.imap.habits import OwnCopy
 from gateway.imap.listing import Listed
 from gateway.imap.search import SearchRefused, imap_date, search
 from gateway.imap.session import Pending, Session
@@ -25,6 +28,7 @@ log = logging.getLogger(__name__)
 
 _MAX_NAMESAKES = 20
 _MAX_CHECKED = 500  # of the newest
+_PAUSES = (0, 0.25, 0.75, 1, 2)  # seconds before each look for the server's own copy
 _ID_FIELDS = ("Message-ID", "X-Microsoft-Original-Message-ID")  # Outlook.com moves ours to the second
 
 
@@ -95,17 +99,35 @@ async def _file_copy(mailbox: Mailbox, planned: Plan, copy: bytes, receipt: Rece
 
 
 async def _server_has_filed(mailbox: Mailbox, sent: Listed, message_id: str) -> bool:
-    """Whether Sent has the message already, as with DavMail. Once it has not, this login is spared the look."""
-    facts = (await mailbox.imap()).facts
-    if facts.files_sent_copy is False:
+    """Whether the server has put its own copy in Sent, as DavMail does.
+
+    Some do so a moment late. A login's second send shows that, by two copies of its first; from then on the server's
+    copy is waited for. A login whose first two sends show no such copy is spared the look.
+    """
+    session = await mailbox.imap()
+    facts = session.facts
+    if facts.own_copy is OwnCopy.NOT_FILED:
         return False
+    wanted = list(filter(None, (message_id, facts.first_filed)))
     recently = imap_date(date.today() - timedelta(days=2))
-    try:
-        found = await find(mailbox, sent, message_id, "SINCE", recently) is not None
-    except GatewayError:
-        return False  # two copies are better than none
-    facts.files_sent_copy = facts.files_sent_copy or found
-    return found
+    for pause in _PAUSES:
+        await asyncio.sleep(pause)
+        try:
+            _, found = await visit(session, sent, lambda _: with_message_id(session, wanted, "SINCE", recently))
+        except GatewayError:
+            return False  # two copies are better than none
+        copies = Counter(found.values())
+        if copies[message_id] or copies[facts.first_filed] > 1:
+            facts.own_copy, facts.first_filed = OwnCopy.FILED, ""
+        if copies[message_id]:
+            return True
+        if facts.own_copy is not OwnCopy.FILED:
+            break
+    if facts.first_filed:
+        facts.own_copy = OwnCopy.NOT_FILED
+    else:
+        facts.own_copy, facts.first_filed = OwnCopy.UNKNOWN, message_id
+    return False
 
 
 async def remove(mailbox: Mailbox, draft: Message, *, copy_is_safe: bool) -> None:
