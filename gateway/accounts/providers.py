@@ -1,4 +1,4 @@
-"""Well-known providers, as data. An unknown domain is never guessed."""
+"""The hosts, OAuth servers and habits of well-known providers. The hosts of any other domain are never guessed."""
 
 from dataclasses import dataclass
 

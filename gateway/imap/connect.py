@@ -1,4 +1,4 @@
-"""From an endpoint to a secured connection, and from there to a login."""
+"""Opens a secured IMAP connection, and logs it in."""
 
 import asyncio
 import base64

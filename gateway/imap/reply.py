@@ -79,7 +79,7 @@ class Reply:
 
     @property
     def rate_limited(self) -> bool:
-        """Whether any further command would make things worse."""
+        """Whether the server says that it is asked too much, so that no further command should be sent."""
         return self.throttled and is_rate_limit(self.text, self._ours)
 
     @property

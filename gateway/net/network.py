@@ -1,4 +1,4 @@
-"""Resolve once, judge every address, dial that address."""
+"""Connects to mail servers. A name is resolved once, so the address that was checked is the one that is dialled."""
 
 import asyncio
 import socket

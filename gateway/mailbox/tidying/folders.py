@@ -42,6 +42,7 @@ async def rename(mailbox: Mailbox, name: str, new_name: str) -> tuple[str, str]:
 
 
 async def delete(mailbox: Mailbox, name: str, expected: int) -> str:
+    """Delete a folder if it holds exactly `expected` messages. Returns its full name."""
     session = await mailbox.imap()
     folder = _ordinary(await mailbox.folders(), name)
     if (count := await _count(session, folder)) != expected:

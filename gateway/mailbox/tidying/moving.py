@@ -26,6 +26,7 @@ def require_erase(session: Session) -> None:
 
 
 async def move(session: Session, uids: Collection[int], destination: bytes) -> Arrived:
+    """Move with MOVE, or else by copying and erasing."""
     require_move(session)
     if "MOVE" in session.capabilities:
         return await changes.transfer(session, "MOVE", uids, destination)

@@ -1,4 +1,4 @@
-"""What writing changes in the mailbox: the Sent copy, the mark on the original, and the draft that is done with."""
+"""Updates the mailbox after a send: files the Sent copy, removes the draft, and marks the original."""
 
 import asyncio
 import logging
