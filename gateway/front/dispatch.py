@@ -115,7 +115,6 @@ async def _run(
                 login, rights = await principal.login(), principal.rights
             record.server = str(login.imap)
             quota = Quota(services.rates, login.imap_key, rights)
-            parser = Parser(services.workers, login.imap_key)
             while True:
                 session = CallSession(
                     services.sessions,
@@ -128,6 +127,7 @@ async def _run(
                     writes=writes,
                     early=early,
                 )
+                parser = Parser(services.workers, login.imap_key, session.step_aside)
                 mailbox = Mailbox(session, parser, settings.max_message_bytes)
                 call = Call(
                     principal,

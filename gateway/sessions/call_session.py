@@ -79,7 +79,7 @@ class CallSession:
         self._lease: Lease | None = None
 
     async def __aenter__(self) -> Self:
-        self.memory.before_waiting = self._step_aside
+        self.memory.before_waiting = self._wait_for_memory
         return self
 
     async def __aexit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
@@ -122,6 +122,11 @@ class CallSession:
         assert self._lease
         await self._pool.begin_waiting(self._lease)
 
+    async def step_aside(self) -> None:
+        """Free the session's slot for others, while this call queues for memory or a worker. Raises SERVER_BUSY."""
+        if self._lease:
+            await self._pool.step_aside(self._lease)
+
     async def charge_if_known(self) -> None:
         """Charge the rate of calls now if the server has accepted this secret before: a refusal then costs no login."""
         if self._pool.has_worked(self.login):
@@ -152,10 +157,9 @@ class CallSession:
         if self._lease:
             await self._lease.session.logged_in()
 
-    async def _step_aside(self) -> float:
-        """Make way for other calls, and return how many seconds this one may wait for memory."""
-        if self._lease:
-            await self._pool.step_aside(self._lease)
+    async def _wait_for_memory(self) -> float:
+        """Step aside, and return how many seconds the call may wait."""
+        await self.step_aside()
         return self.deadline.seconds_left * _SHARE_FOR_WAITING
 
     def _in_first_login(self) -> bool:

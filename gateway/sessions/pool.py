@@ -71,7 +71,8 @@ class Lease:
     was_kept: bool
     logging_in: _LoggingIn
     waiting: bool = False  # for mail
-    stepped_aside: bool = False  # to wait for memory
+    stepped_aside: bool = False  # to wait for memory or a worker
+    released: bool = False
 
     @property
     def reused(self) -> bool:
@@ -154,8 +155,8 @@ class SessionPool:
             lease.slots, lease.waiting = slots, True
 
     async def step_aside(self, lease: Lease) -> None:
-        """Count the lease as waiting for memory, which frees its slot on the server. Raises SERVER_BUSY."""
-        if not (lease.waiting or lease.stepped_aside):
+        """Count the lease as queueing in the gateway, which frees its slot on the server. Raises SERVER_BUSY."""
+        if not (lease.waiting or lease.stepped_aside or lease.released):
             slots = await self._take((self._stepped_aside, lease.entry.server))
             lease.slots.pop_all()  # one of its two slots is given back now, and the other with the new one
             self._server_slots.give_back(lease.entry.server)
@@ -165,6 +166,7 @@ class SessionPool:
     def release(self, lease: Lease, *, reusable: bool) -> None:
         if lease.logging_in.went_ahead and lease.session.connection.pending:  # its reads may have been lost
             lease.session.habits.difference_update({Habit.RUNS_COMMANDS_BEHIND_LOGIN, Habit.TRIED_BEHIND_LOGIN})
+        lease.released = True
         has_slots = not (lease.waiting or lease.stepped_aside)  # kept without them, it would be one over the limit
         with lease.slots:
             if reusable and lease.session.idle and has_slots:

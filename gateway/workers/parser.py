@@ -18,6 +18,7 @@ from gateway.content.parts import Part
 from gateway.errors import GatewayError
 from gateway.workers import jobs
 from gateway.workers.pool import Workers
+from gateway.workers.turns import StepAside
 from gateway.workers.wire import Job
 
 P = ParamSpec("P")
@@ -37,6 +38,7 @@ class Parser:
     workers: Workers
     owner: Hashable
     """The same for all calls of one mailbox, and for no other. Workers and turns are kept apart by it."""
+    step_aside: StepAside | None = None
 
     async def run(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Call a module-level function in a worker. Raises TOO_LARGE, SERVER_BUSY, or INTERNAL for a fault of ours.
@@ -44,14 +46,14 @@ class Parser:
         The arguments may be anything that pickles. The result is built from the function's return annotation, which
         may use dataclasses, named tuples, enums, unions, containers, bytes, dates and what JSON has.
         """
-        return await self.workers.run(self.owner, Job(function, partial(function, *args, **kwargs)))
+        return await self.workers.run(self.owner, Job(function, partial(function, *args, **kwargs)), self.step_aside)
 
     async def run_on_file(
         self, function: Callable[Concatenate[File, P], T], part: Part, data: bytes, /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """`run` for a function whose first argument is the file that `part` holds."""
         call = partial(jobs.on_file, function, part, data, *args, **kwargs)
-        return await self.workers.run(self.owner, Job(function, call))
+        return await self.workers.run(self.owner, Job(function, call), self.step_aside)
 
     async def run_each(
         self, function: Callable[[*Ts], T], arguments: Iterable[tuple[*Ts]], *, deadline: float | None = None
@@ -61,7 +63,7 @@ class Parser:
         A part that fails has its error in place of a result: TIMEOUT, if `deadline` came first on the loop's clock.
         """
         batch = [Job(function, partial(function, *own)) for own in arguments]
-        return await self.workers.run_each(self.owner, batch, deadline)
+        return await self.workers.run_each(self.owner, batch, deadline, self.step_aside)
 
     async def run_on_files(
         self,
@@ -72,7 +74,7 @@ class Parser:
     ) -> list[T | GatewayError]:
         """`run_each` for a function whose first argument is the file that each part holds."""
         batch = [Job(function, partial(jobs.on_file, function, part, data, *args)) for part, data in parts]
-        return await self.workers.run_each(self.owner, batch, deadline)
+        return await self.workers.run_each(self.owner, batch, deadline, self.step_aside)
 
     async def bodies(self, forms: list[tuple[Parts, Parts]], form: Form, limit: int) -> list[Body]:
         """The first `limit` characters of each body, from its plain and HTML forms. One that fails is empty and cut."""

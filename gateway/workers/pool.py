@@ -17,7 +17,7 @@ import re
 import signal
 from collections import deque
 from collections.abc import Collection, Coroutine, Hashable, Sequence
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -29,7 +29,7 @@ from gateway.monitoring.metrics import Metrics
 from gateway.settings.model import MEGABYTE
 from gateway.workers import jobs, rehearsals, wire
 from gateway.workers.processes import ForkServer, Worker
-from gateway.workers.turns import WORKER_BYTES, Turn, Turns
+from gateway.workers.turns import WORKER_BYTES, StepAside, Turn, Turns
 from gateway.workers.wire import Answer, Event, Job, Limits, Setup
 
 log = logging.getLogger(__name__)
@@ -99,8 +99,8 @@ class Workers:
         """What a worker can do here that it should not, each with its remedy. None if no worker can start."""
         return await asyncio.shield(self._fork_server().gaps)
 
-    async def run(self, owner: Hashable, job: Job[T]) -> T:
-        [outcome] = await self.run_each(owner, [job])
+    async def run(self, owner: Hashable, job: Job[T], step_aside: StepAside | None = None) -> T:
+        [outcome] = await self.run_each(owner, [job], None, step_aside)
         if isinstance(outcome, GatewayError):
             try:
                 raise outcome
@@ -109,7 +109,11 @@ class Workers:
         return outcome
 
     async def run_each(
-        self, owner: Hashable, batch: Sequence[Job[T]], deadline: float | None = None
+        self,
+        owner: Hashable,
+        batch: Sequence[Job[T]],
+        deadline: float | None = None,
+        step_aside: StepAside | None = None,
     ) -> list[T | GatewayError]:
         """The outcomes of jobs that all have one function. Those not done by `deadline` are TIMEOUT."""
         late = GatewayError(
@@ -124,7 +128,8 @@ class Workers:
             self._put_off_rest()
             with suppress(TimeoutError):
                 async with asyncio.timeout_at(deadline):
-                    await _side_by_side([self._work_off(owner, queue, stateless, count) for _ in range(count)])
+                    turns = [self._turns.take(owner, batch[0].function, step_aside) for _ in range(count)]
+                    await _side_by_side([self._work_off(turn, queue, stateless, count) for turn in turns])
                 await self._fork_spare(stateless)
         return [task.outcome for task in tasks]
 
@@ -136,13 +141,14 @@ class Workers:
         if self._running:
             await self._running.close()
 
-    async def _work_off(self, owner: Hashable, queue: deque[_Task[T]], stateless: bool, sharers: int) -> None:
+    async def _work_off(
+        self, place: AbstractAsyncContextManager[Turn], queue: deque[_Task[T]], stateless: bool, sharers: int
+    ) -> None:
         """Take tasks from `queue` until it is empty, with a new worker after each task that is cut short."""
-        kind = queue[0].job.function if queue else None
-        async with self._turns.take(owner, kind) as turn:
+        async with place as turn:
             while queue and not turn.evicted and not self._closed:
                 try:
-                    idle = self._take_idle(owner) if stateless else None
+                    idle = self._take_idle(turn.owner) if stateless else None
                     worker = idle or _if_alive(self._spares.pop(stateless, None)) or await self._fork_server().fork()
                 except OSError as error:
                     queue.popleft().outcome = self._fault("start", exception=type(error).__name__)
@@ -154,7 +160,7 @@ class Workers:
                 finally:
                     turn.worker = None
                     if stateless and last and not (last.grown or turn.is_slow or turn.evicted):
-                        self._keep(owner, worker)
+                        self._keep(turn.owner, worker)
                     else:
                         worker.kill()
             while queue:

@@ -2,6 +2,7 @@
 
 Rules:
 - Every turn starts as a quick one. It waits only for other quick ones, which soon end or become slow.
+  If that takes long, its call steps aside, so that waiting calls cannot use up the IMAP sessions.
 - Of the slow turns, one for each core runs and the others are paused. Mailboxes with least CPU of late go first.
 - A call holds an IMAP session all the while, so slow turns are few. One too many is ended with SERVER_BUSY.
 - When workers hold more memory than the budget leaves them, the largest is ended with SERVER_BUSY too.
@@ -11,17 +12,22 @@ import asyncio
 import os
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Hashable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
+from gateway.errors import GatewayError
 from gateway.workers.processes import Usage, Worker
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 WORKER_BYTES = 7 << 20
 """About what a worker costs before it has parsed anything: the pages that it copies from the fork server."""
 
+StepAside = Callable[[], Awaitable[None]]
+"""Frees what a call holds that others need, when it has to wait long for a turn."""
+
 _TICK_SECONDS = 0.025
+_SHORT_WAIT_SECONDS = 0.25
 _QUICK_SECONDS = 0.05
 _LITTLE_SECONDS = 0.6
 _MOST_QUICK = min(4 * CORES, 24)
@@ -75,11 +81,16 @@ class Turns:
         return max(CORES - sum(turn.is_slow for turn in self._turns), 0)
 
     @asynccontextmanager
-    async def take(self, owner: Hashable, kind: Hashable) -> AsyncIterator[Turn]:
+    async def take(self, owner: Hashable, kind: Hashable, step_aside: StepAside | None = None) -> AsyncIterator[Turn]:
         turn, started = Turn(owner, kind), asyncio.get_running_loop().create_future()
         self._waiting[turn] = started
         try:
             self._admit()
+            if step_aside and not started.done():
+                await asyncio.wait([started], timeout=_SHORT_WAIT_SECONDS)
+                if not started.done():
+                    with suppress(GatewayError):  # then it keeps its slot
+                        await step_aside()
             await started
             yield turn
         finally:

@@ -3,6 +3,7 @@
 import asyncio
 import datetime
 import struct
+from dataclasses import replace
 
 import psutil
 import pytest
@@ -205,6 +206,22 @@ def test_a_job_in_the_middle_of_a_flood_of_another_kind_goes_early():
         return order.index("body")
 
     assert asyncio.run(scenario()) <= turns._MOST_QUICK + 1
+
+
+def test_a_call_that_waits_long_for_a_turn_steps_aside(monkeypatch):
+    monkeypatch.setattr(turns, "_MOST_QUICK", 1)
+    monkeypatch.setattr(turns, "_QUICK_SECONDS", 600)
+
+    async def scenario(parser_of):
+        first = asyncio.create_task(parser_of().run(acts.act, "sleep"))
+        await until(living_workers)
+
+        async def step_aside():
+            first.cancel()
+
+        return await replace(parser_of("bob"), step_aside=step_aside).run(acts.act, "done"), first.cancelled()
+
+    assert with_workers(scenario) == ("done", True)
 
 
 def test_workers_together_stay_within_the_budget():
