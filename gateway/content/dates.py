@@ -39,6 +39,9 @@ _TIME_AND_ZONE = re.compile(
       |[("]?(?P<name>[A-Z]{1,5})\b(?P<summer>\ DST)?(?!\s*[-+]|\ (?:STANDARD|DAYLIGHT)))""",
     re.VERBOSE,
 )
+_MONTHS = {name: f"{at:02}" for at, name in enumerate(["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"], 1)}
+# Nearly every date is written so, and is then read five times as fast.
+_USUAL = re.compile(r"(?:\w{3}, +)?(\d\d?) (\w{3}) (20\d\d) (\d\d:\d\d:\d\d) ([+-][01]\d[0-5]\d)(?: \(\w+\))?")
 _TIME = re.compile(r"(?<![\d:+-])\d\d?:\d\d(?::\d\d)?(?:\s*[AP]M\b)?(?:\s+\d{4}\b)?", re.IGNORECASE)
 
 
@@ -49,7 +52,17 @@ def clock_time(value: str) -> datetime | None:
     return moment.replace(tzinfo=None) if moment else None
 
 
+def from_fields(day: str, month: str, year: str, time: str, zone: str) -> datetime | None:
+    """The instant of a well-formed date, given as `2`, `Mar`, `2026`, `09:30:00` and `+0100`."""
+    try:
+        return datetime.fromisoformat(f"{year}-{_MONTHS[month.lower()]}-{day:0>2}T{time}{zone}")
+    except (KeyError, ValueError):
+        return None
+
+
 def parse_date(value: str) -> datetime | None:
+    if (usual := _USUAL.fullmatch(value)) and (moment := from_fields(*usual.groups())):
+        return moment
     found = _TIME_AND_ZONE.search(value.upper())
     if not found or (found["name"] and found["name"] not in _ZONES):
         return None

@@ -9,8 +9,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from gateway.content.dates import from_fields
 from gateway.content.pacing import paced
-from gateway.imap.encode import MONTHS, decode_folder
+from gateway.imap.encode import decode_folder
 from gateway.imap.habits import Habit
 from gateway.imap.reply import Reply
 from gateway.imap.responses import Response, Value, expand_set, number, pairs, words
@@ -62,16 +63,12 @@ class Row:
         text = self.items.get("INTERNALDATE")
         if not (isinstance(text, bytes) and (parts := _DATE_TIME.fullmatch(text.decode("latin-1")))):
             return None
-        day, month, year, time, zone = parts.groups()
-        try:
-            return datetime.fromisoformat(f"{year}-{MONTHS.index(month.title()) + 1:02}-{day:0>2}T{time}{zone}")
-        except ValueError:
-            return None
+        return from_fields(*parts.groups())
 
     def section(self, name: str, start: int = 0) -> bytes | None:
         """The bytes asked for with `peek(name, start, ...)`. Any list of header fields is "HEADER.FIELDS"."""
         for item, value in self.items.items():
-            if (match := _SECTION.match(item)) and match[1] == name and int(match[2] or 0) == start:
+            if "[" in item and (match := _SECTION.match(item)) and match[1] == name and int(match[2] or 0) == start:
                 return value if isinstance(value, bytes) else b""
         return None
 
@@ -196,7 +193,7 @@ async def _rows(replies: list[Reply], items: Sequence[str]) -> list[Row]:
             rows[row.uid] = row
     # Another client's flag change arrives as a row too, with nothing else in it.
     asked_for_more = not _UNSOLICITED.issuperset(items)
-    return [row for row in rows.values() if not asked_for_more or row.items.keys() - _UNSOLICITED]
+    return [row for row in rows.values() if not asked_for_more or not _UNSOLICITED.issuperset(row.items)]
 
 
 def _items(response: Response) -> dict[str, Value]:

@@ -4,7 +4,6 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal
 
-from gateway.content.headers import Person as Named
 from gateway.mailbox.mailbox import Mailbox
 from gateway.mailbox.search.every import Tally, every_match
 from gateway.mailbox.search.hits import Hit
@@ -51,12 +50,12 @@ class _Groups:
     def __init__(self, by: GroupBy, sought: list[Person]) -> None:
         self.by_address: dict[str, Group] = {}
         self._by, self._sought = by, sought
-        self._senders: dict[bytes, list[Named]] = {}
+        self._senders: dict[bytes, dict[str, str]] = {}
 
     def add(self, hit: Hit) -> None:
         row = hit.row
         unseen, size = "\\SEEN" not in row.flags, row.size
-        for address, name in {address.lower(): name for name, address in self._people(hit)}.items():
+        for address, name in self._names(hit).items():
             if (group := self.by_address.get(address)) is None:
                 if len(self.by_address) >= _MOST_GROUPS:
                     continue
@@ -71,12 +70,14 @@ class _Groups:
                 group.last = max(group.last, hit.seconds)
             group.unsubscribe = group.unsubscribe or bool(hit.headers.raw("list-unsubscribe"))
 
-    def _people(self, hit: Hit) -> list[Named]:
+    def _names(self, hit: Hit) -> dict[str, str]:
+        """By address, the names of those for whom the message counts."""
         if self._by == "to":
             people = [person for name in _FIELDS["to"] for person in hit.headers.people(name) if person[1]]
-            return [each for each in people if not self._sought or any(is_named(each, term) for term in self._sought)]
+            counted = (each for each in people if not self._sought or any(is_named(each, one) for one in self._sought))
+            return {address.lower(): name for name, address in counted}
         if (known := self._senders.get(raw := hit.headers.raw("from"))) is None:
-            known = hit.headers.people("from")[:1] or [("", "")]
+            known = {address.lower(): name for name, address in hit.headers.people("from")[:1]} or {"": ""}
             if len(self._senders) < _MOST_REMEMBERED and len(raw) < 300:
                 self._senders[raw] = known
         return known

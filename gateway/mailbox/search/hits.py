@@ -1,12 +1,11 @@
 """A message that a search looks at, and what has been fetched of it so far."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from email.utils import mktime_tz, parsedate_tz
-from functools import cached_property
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 from gateway.content.headers import Headers
 from gateway.content.pacing import paced
@@ -22,6 +21,20 @@ STRUCTURE = "BODYSTRUCTURE"
 IDENTITY_HEADERS = ("Date", "From", "Subject", "Message-ID")
 ROW_BYTES = 1500  # of memory, for a usual row
 _MAX_HEADER_BYTES = 32 * 1024
+
+
+T = TypeVar("T")
+
+
+class _Once(Generic[T]):
+    """`cached_property` without the lock that it takes in Python 3.11, which costs more than most of these values."""
+
+    def __init__(self, compute: Callable[["Hit"], T]) -> None:
+        self._compute = compute
+
+    def __get__(self, hit: "Hit", _: object) -> T:
+        value = hit.__dict__[self._compute.__name__] = self._compute(hit)
+        return value
 
 
 class Place(NamedTuple):
@@ -74,19 +87,19 @@ class Hit:
         assert self.message
         return self.message
 
-    @cached_property
+    @_Once
     def headers(self) -> Headers:
         return Headers(self.row.section("HEADER.FIELDS") or b"")
 
-    @cached_property
+    @_Once
     def written(self) -> datetime | None:
         return self.headers.date()
 
-    @cached_property
+    @_Once
     def arrived(self) -> datetime | None:
         return self.row.arrived
 
-    @cached_property
+    @_Once
     def written_seconds(self) -> int:
         """What SORT goes by: the Date field, in UTC if it names no zone, else the arrival."""
         if self.written:
@@ -96,12 +109,12 @@ class Hit:
                 return max(0, min(mktime_tz((*parts[:9], 0)), 2**40))
         return int(self.arrived.timestamp()) if self.arrived else 0
 
-    @cached_property
+    @_Once
     def seconds(self) -> int:
         """The message's date: its Date field, or its arrival if that is earlier."""
         return min(self.written_seconds, int(self.arrived.timestamp())) if self.arrived else self.written_seconds
 
-    @cached_property
+    @_Once
     def place(self) -> Place:
         return Place(self.seconds, self.rank, self.uid)
 
