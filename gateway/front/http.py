@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
+from functools import partial
 
 from fastapi import FastAPI
 from fastapi.responses import JSONResponse, PlainTextResponse, Response
@@ -19,7 +20,7 @@ from gateway.errors import Code, GatewayError
 from gateway.front.authentication import authenticate
 from gateway.front.file_links import FileLinks
 from gateway.front.request_body import largest_body, read_body
-from gateway.front.server import LOGIN_REJECTED, PRINCIPAL, build_server
+from gateway.front.server import HUNG_UP, LOGIN_REJECTED, PRINCIPAL, build_server
 from gateway.front.services import Services
 from gateway.monitoring.logs import flush_logs
 from gateway.settings.model import Settings
@@ -73,7 +74,7 @@ def create_app(services: Services) -> FastAPI:
     @app.get("/ready")
     async def ready() -> Response:
         """It does not ask the state store: reading goes on without one, so a replica must stay in service."""
-        return PlainTextResponse("Draining", 503) if services.draining else PlainTextResponse("OK")
+        return PlainTextResponse("Draining", 503) if services.draining.is_set() else PlainTextResponse("OK")
 
     @app.post("/register")
     async def register() -> Response:
@@ -114,7 +115,14 @@ class _McpEndpoint:
             except ClientDisconnect:
                 pass
             else:
-                await self._manager.handle_request({**scope, PRINCIPAL: principal}, receive, _with_401(send, challenge))
+                scope = {**scope, PRINCIPAL: principal, HUNG_UP: partial(_hung_up, receive)}
+                await self._manager.handle_request(scope, receive, _with_401(send, challenge))
+
+
+async def _hung_up(receive: Receive) -> None:
+    """Return when the client has gone. Its request must have been read."""
+    while (await receive())["type"] != "http.disconnect":
+        pass
 
 
 def _challenge(settings: Settings, scope: Scope) -> str:

@@ -1,5 +1,6 @@
 """The MCP server, the same over HTTP and stdio."""
 
+import asyncio
 from functools import partial
 from typing import Any
 
@@ -16,12 +17,13 @@ from gateway.front.confirm import Context, state_boundary, with_confirmation
 from gateway.front.dispatch import call_tool, public_error
 from gateway.front.resources import list_resources, read_resource
 from gateway.front.services import Services
+from gateway.mailbox.search import waiting
 from gateway.settings.endpoint import Endpoint
 from gateway.tools.catalog import listings
 from gateway.tools.framing import render, render_error
 from gateway.tools.tool import Offer
 
-PRINCIPAL = "mail_gateway.principal"  # the key on the ASGI scope
+PRINCIPAL, HUNG_UP = "mail_gateway.principal", "mail_gateway.hung_up"  # keys on the ASGI scope
 LOGIN_REJECTED = -32040
 _ANNOUNCE_CALLS = ("initialize", "server/discover", "tools/list")
 _INSTRUCTIONS = (
@@ -63,6 +65,8 @@ def build_server(services: Services) -> Server[Any]:
         context: Context, params: types.CallToolRequestParams
     ) -> types.CallToolResult | types.InputRequiredResult:
         principal = principal_of(context)
+        hung_up = asyncio.Future if context.request is None else context.request.scope[HUNG_UP]
+        waiting.interrupted.set(partial(services.interrupted, hung_up))
         run = partial(call_tool, services, principal, params.name, params.arguments or {})
         try:
             result = await (with_confirmation(context, params, run) if services.settings.confirm_send else run(None))

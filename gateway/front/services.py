@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from gateway.accounts.configured import Accounts
+from gateway.mailbox.search.waiting import Interrupted
 from gateway.mailbox.writing.deliver import Submission
 from gateway.memory import MemoryBudget
 from gateway.monitoring.audit import Audit
@@ -44,11 +45,20 @@ class Services:
     """One future for each call, done when the call has its answer."""
     detached: set[asyncio.Task[Any]] = field(default_factory=set)
     """Work that outlives its call: see `sessions/call_session.py`."""
-    draining: bool = False
+    draining: asyncio.Event = field(default_factory=asyncio.Event)
+
+    async def interrupted(self, hung_up: Interrupted) -> None:
+        """Return when the gateway begins to drain, or `hung_up` returns."""
+        reasons = [asyncio.ensure_future(reason()) for reason in (self.draining.wait, hung_up)]
+        try:
+            await asyncio.wait(reasons, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for reason in reasons:
+                reason.cancel()
 
     async def drain(self) -> None:
         """Wait for the calls that are running now. A download may take longer than any call, and is not waited for."""
-        self.draining = True
+        self.draining.set()
         if self.running:
             await asyncio.wait(self.running, timeout=self.settings.call_timeout + 1)
         if self.detached:

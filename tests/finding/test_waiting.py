@@ -1,12 +1,16 @@
 """`mark`, `new_since` and `wait`."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import UTC, datetime
+from http.client import HTTPConnection
 
 import pytest
 
 from tests.servers.background import wait_until
 from tests.servers.dovecot import EXTENSIONS
+from tests.servers.ports import LOOPBACK
 from tests.support.messages import message
 
 on_dovecot = pytest.mark.servers("dovecot")
@@ -80,3 +84,34 @@ def test_waiting_calls_have_a_limit_of_their_own(connect, user, relay, imap):
         assert client.call("list_folders").code is None
         user.append(message())
         assert sorted(str(call.result().code) for call in calls) == ["None"] * 2 + ["SERVER_BUSY"] * 4
+
+
+@on_dovecot
+def test_a_caller_who_hangs_up_frees_the_wait(connect, user, relay, imap):
+    wire = relay(imap)
+    client = connect(user.via(imap=wire))
+    arguments = {"new_since": client.call("search").data["mark"], "wait": 45}
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "search", "arguments": arguments}}
+    headers = client.headers | {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
+    with closing(HTTPConnection(LOOPBACK, client.port)) as connection:
+        connection.request("POST", "/mcp", json.dumps(call), headers)
+        wait_until(lambda: b" IDLE" in wire.sent)
+    wait_until(lambda: wire.open_connections == 0)
+
+
+@on_dovecot
+@pytest.mark.parametrize(("transport", "hidden"), [("http", ()), ("stdio", EXTENSIONS)])
+def test_sigterm_ends_a_wait_and_says_so(start_gateway, stdio, new_user, dovecot, relay, transport, hidden):
+    user = new_user(imap=dovecot(hide=hidden))
+    user = user.via(imap=(wire := relay(user.server)))
+    server = start_gateway() if transport == "http" else stdio(env=user.env)
+    client = server.client(user) if transport == "http" else server
+    mark = client.call("search").data["mark"]
+    wire.reset()
+    with ThreadPoolExecutor() as threads:
+        waiting = threads.submit(client.call, "search", new_since=mark, wait=45)
+        wait_until(lambda: wire.sent.count(b"EXAMINE") > 1)
+        server.process.terminate()
+        data = waiting.result().data
+    assert (data["messages"], data["mark"]) == ([], mark) and "Repeat the call" in data["skipped"]
+    assert server.process.wait(30) == 0

@@ -4,7 +4,8 @@ import asyncio
 import re
 import zlib
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
 from typing import Self
 
 from gateway.errors import Code, GatewayError
@@ -15,6 +16,11 @@ from gateway.mailbox.mailbox import Mailbox
 from gateway.mailbox.opening import Opened
 from gateway.mailbox.search.find import SearchPage
 
+Interrupted = Callable[[], Awaitable[None]]
+interrupted: ContextVar[Interrupted] = ContextVar("interrupted", default=asyncio.Future)
+"""Set for each request: a function that returns when the gateway is stopping, or the caller has hung up."""
+
+_ENDED_EARLY = "The wait ended early, as the gateway is restarting. Repeat the call to go on waiting."
 _SHARE_FOR_ANSWERING = 0.1  # of the call's time
 _POLL_SECONDS = 2
 _IDLE_SECONDS = 10  # some servers are slow to tell of new mail, or never do
@@ -56,21 +62,25 @@ async def wait_for_match(mailbox: Mailbox, search: Callable[[], Awaitable[Search
     while page.found_nothing and page.searched.single and loop.time() < until:
         await mailbox.begin_waiting()
         mailbox.memory.close()
-        if not await _mail_arrives(await mailbox.imap(), page.searched.single, until):
-            break
+        interruption = asyncio.ensure_future(interrupted.get()())
+        try:
+            if not await _mail_arrives(await mailbox.imap(), page.searched.single, until, interruption):
+                return replace(page, skipped=[*page.skipped, _ENDED_EARLY]) if interruption.done() else page
+        finally:
+            interruption.cancel()
         page = await search()
     return page
 
 
-async def _mail_arrives(session: Session, folder: Opened, until: float) -> bool:
+async def _mail_arrives(session: Session, folder: Opened, until: float, interruption: asyncio.Future[None]) -> bool:
     loop, can_idle = asyncio.get_running_loop(), "IDLE" in session.capabilities
     while True:
         now = await select(session, folder.wire)
         if (now.uidnext or now.exists, now.uidvalidity) != (folder.uidnext or folder.exists, folder.uidvalidity):
             return True
-        if (left := until - loop.time()) <= 0:
+        if (left := until - loop.time()) <= 0 or interruption.done():
             return False
         if can_idle:
-            can_idle = await idle(session, min(left, _IDLE_SECONDS))
+            can_idle = await idle(session, min(left, _IDLE_SECONDS), interruption)
         else:
-            await asyncio.sleep(min(left, _POLL_SECONDS))
+            await asyncio.wait([interruption], timeout=min(left, _POLL_SECONDS))
