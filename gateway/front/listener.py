@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import logging
+import multiprocessing
 import os
 import signal
 import socket
@@ -122,8 +123,22 @@ def _worker_app(build: Callable[..., Services], settings: Settings, rules: Rules
     make_undumpable()
     return_freed_memory()
     app = _app(build(settings, rules=rules))
+    _stop_with_supervisor()
     log.info("Worker ready", extra={"fields": {"pid": os.getpid()}})
     return app
+
+
+def _stop_with_supervisor() -> None:
+    """Drain if the supervisor is killed. Left running, this worker would keep the port from the next gateway."""
+    loop, supervisor = asyncio.get_running_loop(), multiprocessing.parent_process()
+    assert supervisor
+
+    def stop() -> None:
+        loop.remove_reader(supervisor.sentinel)
+        log.warning("The supervisor has gone, so this worker stops")
+        signal.raise_signal(signal.SIGTERM)
+
+    loop.add_reader(supervisor.sentinel, stop)
 
 
 class _Supervisor(Multiprocess):
@@ -138,6 +153,11 @@ class _Supervisor(Multiprocess):
         for worker in self.processes:
             if worker.pid and worker.exitcode is None:
                 os.kill(worker.pid, signal.SIGHUP)
+
+    def keep_subprocess_alive(self) -> None:
+        for worker in self.processes:  # else a worker that dies during its health check is awaited for a minute
+            worker.child_conn.close()
+        super().keep_subprocess_alive()
 
     def terminate_all(self) -> None:
         super().terminate_all()

@@ -4,6 +4,7 @@ import contextlib
 import os
 import pty
 import re
+import signal
 import socket
 import subprocess
 import sys
@@ -36,6 +37,20 @@ def test_sigterm_fails_ready_and_finishes_the_send(start_gateway, user, smtp):
     assert client.http("GET", "/health").body == "OK"
     assert sending.result().data["sent"] and len(user.uids("Sent")) == 1
     assert server.process.wait(30) == 0
+
+
+def test_a_killed_worker_is_replaced_and_a_killed_supervisor_frees_the_port(start_gateway):
+    server = start_gateway("--workers", "2")
+    wait_until(lambda: server.log.count("Worker ready") == 2, 60)
+    worker = int(re.search(r'"Worker ready", "pid": (\d+)', server.log)[1])
+    os.kill(worker, signal.SIGSTOP)
+    time.sleep(1)  # so that it dies while the supervisor waits for its health check
+    os.kill(worker, signal.SIGKILL)
+    wait_until(lambda: server.log.count("Worker ready") == 3, 50)
+
+    server.process.kill()
+    wait_until(lambda: not is_listening(server.port), 30)
+    wait_until(lambda: "The supervisor has gone" in server.log)
 
 
 @pytest.mark.parametrize("ending", ["sigterm", "end of input"])
