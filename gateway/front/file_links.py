@@ -6,13 +6,15 @@ Rules:
 - A download that fails half-way breaks its connection, so that no client takes half a file for the whole.
 - An upload changes the draft only once all of it has arrived. Its answer tells nothing of what the draft holds.
 - A mailbox runs few transfers at once, so its slow ones cannot use up the sessions or the memory of others.
+- A transfer may take minutes, but each wait for the mail server only as long as a call.
 - No token is logged.
 """
 
 import asyncio
 import logging
 import re
-from contextlib import ExitStack, aclosing
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, aclosing, asynccontextmanager
 from io import BytesIO
 from pathlib import PurePosixPath
 from urllib.parse import quote
@@ -23,7 +25,7 @@ from starlette.types import Receive, Scope, Send
 
 from gateway.accounts.principal import Principal
 from gateway.content.compose.mime import file_name
-from gateway.errors import Code, GatewayError
+from gateway.errors import Cause, Code, GatewayError, step_of
 from gateway.front.authentication import resume
 from gateway.front.dispatch import public_error, run_job
 from gateway.front.pages.render import PRIVATE_HEADERS, notice_page, render_page
@@ -34,6 +36,7 @@ from gateway.mailbox.reading.message import open_message
 from gateway.mailbox.writing.drafts import add_to_draft
 from gateway.mailbox.writing.files import Allowance, own_file
 from gateway.memory import Reservation
+from gateway.sessions.call_session import Deadline
 from gateway.sessions.slots import Slots
 from gateway.state.links import LINK_SECONDS, Link, Links
 from gateway.tools.catalog import TOOLS, why_withheld
@@ -65,6 +68,7 @@ _STATUS = {
     Code.TIMEOUT: 504,
 }
 _ENDED = "This link has expired or was ended. Links last ten minutes: ask your assistant for a new one."
+_TRY_AGAIN = "Try the link again in a minute."
 _GONE = "The mail behind this link has been changed, moved or sent. Ask your assistant for a new link."
 
 
@@ -121,15 +125,16 @@ class FileLinks:
             call.record.touched(link.folder, [link.uid])
             call.record.attached("message", folder=link.folder, uid=link.uid, index=link.index)
             await _take_turn(held, (self._mailbox_downloads, call.login.imap_key), (self._all_downloads, ""))
-            message = await open_message(call.mailbox, link.folder, link.uid, link.uidvalidity)
-            part = await attachment_at(call.mailbox, message, link.index)
+            async with _in_time(call, _TRY_AGAIN):
+                message = await open_message(call.mailbox, link.folder, link.uid, link.uidvalidity)
+                part = await attachment_at(call.mailbox, message, link.index)
             async with aclosing(chunks_of(call.mailbox, message, part, link.member)) as chunks:
-                first = await anext(chunks, b"")  # what fails before any byte is an ordinary error
+                first = await _next_chunk(call, chunks) or b""  # what fails before any byte is an ordinary error
                 begun = True
                 headers = _download_headers(PurePosixPath(link.member).name or part.name)
                 await send({"type": "http.response.start", "status": 200, "headers": headers})
                 await send({"type": "http.response.body", "body": first, "more_body": True})
-                async for chunk in chunks:
+                while (chunk := await _next_chunk(call, chunks)) is not None:
                     if await request.is_disconnected():
                         raise GatewayError(Code.CONNECTION_FAILED, "The client hung up.")
                     await send({"type": "http.response.body", "body": chunk, "more_body": True})
@@ -156,9 +161,10 @@ class FileLinks:
             file = own_file(name, await _receive_file(request, allowance, memory))
             call.record.attached("upload", size=len(file.data))
             async with self._links.draft_turn(token, link, call.settings.call_timeout) as uid:
-                saved = await add_to_draft(
-                    call.mailbox, call.author, uid, link.uidvalidity, file, call.record, erase_old=uid != link.uid
-                )
+                async with _in_time(call, "Look whether the draft has the file, before you upload it again."):
+                    saved = await add_to_draft(
+                        call.mailbox, call.author, uid, link.uidvalidity, file, call.record, erase_old=uid != link.uid
+                    )
                 if saved.uid:
                     await self._links.draft_moved(token, saved.uid)
         answer = {"uid": saved.uid, "uidvalidity": saved.uidvalidity, "folder": saved.folder, "size": len(file.data)}
@@ -178,6 +184,23 @@ async def _take_turn(held: ExitStack, *limits: tuple[Slots, str]) -> None:
     for slots, key in limits:
         await slots.take(key, deadline)
         held.callback(slots.give_back, key)
+
+
+@asynccontextmanager
+async def _in_time(call: Call, advice: str) -> AsyncIterator[None]:
+    """Give one step of a transfer the time of a call, so that a silent mail server does not hold it for minutes."""
+    deadline = call.mailbox.deadline = Deadline.after(call.settings.call_timeout)
+    try:
+        async with asyncio.timeout_at(deadline.at):
+            yield
+    except TimeoutError as late:
+        message = f"The gateway waited {deadline.seconds:g} seconds for the mailbox, in vain. {advice}"
+        raise GatewayError(Code.TIMEOUT, message, cause=Cause.DEADLINE, step=step_of(late)) from None
+
+
+async def _next_chunk(call: Call, chunks: AsyncIterator[bytes]) -> bytes | None:
+    async with _in_time(call, _TRY_AGAIN):
+        return await anext(chunks, None)
 
 
 async def _receive_file(request: Request, allowance: Allowance, memory: Reservation) -> bytes:

@@ -124,4 +124,6 @@ def configure_logs(level: str, log_format: str | None) -> None:
     handler = _Handler()
     handler.setFormatter(_Formatter(as_json=log_format == "json" if log_format else not sys.stderr.isatty()))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    # A download that fails half-way is broken off on purpose, and its own line says why.
+    logging.getLogger("uvicorn.error").addFilter(lambda record: "without completing response" not in str(record.msg))
     logging.getLogger("gateway").setLevel(level.upper())

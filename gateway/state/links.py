@@ -17,6 +17,7 @@ from gateway.state.store import Store, StoreDown
 
 LINK_SECONDS = 600
 _POLL_SECONDS = 0.05
+_SECONDS_FOR_THE_STORE = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,17 +63,16 @@ class Links:
     async def draft_turn(self, token: str, link: Link, seconds: float) -> AsyncIterator[int]:
         """Wait until no other upload, on any replica, is changing the link's draft, and give its current UID.
 
-        Each upload replaces the draft, so two at once would each lose the other's file. The block may take `seconds`.
+        Each upload replaces the draft, so two at once would each lose the other's file. The block has `seconds`.
         """
         name = _draft_name(token)
         with _busy_if_down():
-            while not await self._room.add(f"{name}:turn", "1", seconds + 1):  # noqa: ASYNC110 (held by any process)
+            while not await self._room.add(f"{name}:turn", "1", seconds + _SECONDS_FOR_THE_STORE):  # noqa: ASYNC110
                 await asyncio.sleep(_POLL_SECONDS)
         try:
-            async with asyncio.timeout(seconds):
-                with _busy_if_down():
-                    current = await self._room.get(name)
-                yield int(current or link.uid)
+            with _busy_if_down():
+                current = await self._room.get(name)
+            yield int(current or link.uid)
         finally:
             with suppress(StoreDown):
                 await self._room.delete(f"{name}:turn")
