@@ -11,7 +11,7 @@ import click
 
 from tests.fuzz.engine import fuzz, load
 
-TARGETS = ("imap", "address", "headers", "clean", "query", "oauth")
+TARGETS = ("imap", "address", "headers", "clean", "query", "oauth", "links")
 
 
 @click.command()
