@@ -38,6 +38,7 @@ SECTIONS = (
     "attachments",
     "links",
     "sign_in",
+    "stress",
 )
 SCRATCH = Path(__file__).resolve().parents[2] / ".cache" / "bench"
 

@@ -58,6 +58,11 @@ class Relay(Stoppable):
     def open_connections(self):
         return len(self._links)
 
+    @property
+    def open_sessions(self):
+        """The open connections on which the client has spoken, which leaves out those that it opened ahead."""
+        return sum(link.writes > 0 for link in list(self._links))
+
     def cut(self, at, *, after=False, say=b""):
         """Hang up, once, at a connection's Nth client write (0: before the greeting) or at one that matches a regex.
 

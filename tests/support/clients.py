@@ -70,6 +70,7 @@ class HttpClient(Client):
             **(headers or {}),
         } | self.headers
         with contextlib.closing(http.client.HTTPConnection(LOOPBACK, self.port, timeout=PATIENCE)) as connection:
+            connection.connect()
             connection.putrequest(method, path, skip_host=True)
             for name, values in headers.items():
                 for value in values if isinstance(values, list) else [values]:

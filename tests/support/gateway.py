@@ -81,8 +81,8 @@ class Program(Stoppable):
 class Gateway(Program):
     """`serve` over HTTP."""
 
-    def __init__(self, *flags, env=None):
-        self.port = free_port()
+    def __init__(self, *flags, env=None, port=None):
+        self.port = port or free_port()
         self.url = f"http://{LOOPBACK}:{self.port}/mcp"
         super().__init__([COMMAND, "serve", "--bind", f"{LOOPBACK}:{self.port}", *flags], env)
         self.await_port(self.port)
