@@ -42,6 +42,9 @@ class Folders:
         if loose in ROLES and loose in self.roles:
             return self.roles[loose]
         alike = [folder for folder in self.selectable if _loosely(folder.name) == loose]
+        if not alike and all(folder.name.startswith("INBOX.") for folder in self.listed[1:]):
+            nested = f"inbox.{loose.replace('/', '.')}"  # as `full_name` would create it
+            alike = [folder for folder in self.selectable if _loosely(folder.name) == nested]
         return alike[0] if len(alike) == 1 else None
 
     def require(self, name: str) -> Listed:

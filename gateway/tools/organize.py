@@ -21,8 +21,13 @@ from gateway.tools.tool import DESTROYS, Call, Tool
 
 _MAX_FLAGS = 4  # each may need an undo entry of its own
 _LONG_UNDO = 50  # UIDs, past which they are written as ranges
-_ROOM_FOR_UNDO = 36_000  # characters
-_SYSTEM_FLAGS = {"seen": "\\Seen", "read": "\\Seen", "flagged": "\\Flagged", "answered": "\\Answered"}
+_SYSTEM_FLAGS = {
+    "seen": "\\Seen",
+    "read": "\\Seen",
+    "flagged": "\\Flagged",
+    "starred": "\\Flagged",
+    "answered": "\\Answered",
+}
 _KEYWORD = re.compile(r"[^\\\x00-\x1f\x7f]{1,225}")  # a Gmail label; other servers allow less
 _MESSAGES = {"uids", "uidvalidity"}
 _NEEDS = {
@@ -82,7 +87,8 @@ class Organize(Arguments):
             given = given - {"uidvalidity"} | ({"expect"} if self.expect is not None else set())
             needs = needs - _MESSAGES | {"query", "expect"}
         if missing := needs - given:
-            raise ValueError(f"{self.action} needs {' and '.join(sorted(missing))}")
+            source = ", the `total` of a search with this query and folder" * (missing == {"expect"})
+            raise ValueError(f"{self.action} needs {' and '.join(sorted(missing))}{source}")
         if extra := given - needs - _MAY_TAKE.get(self.action, set()) - {"folder"}:
             raise ValueError(f"{self.action} takes no {' or '.join(sorted(extra))}")
         if self.action == "create_folder" and self.folder.upper() not in ("", "INBOX") and self.destination:
@@ -111,8 +117,6 @@ async def run(call: Call, arguments: Organize) -> Result:
     if not selection.uids:
         outcome = messages.Outcome()
     elif arguments.action == "flag":
-        if len(_ranges(selection.uids)) * len([*arguments.add, *arguments.remove]) > _ROOM_FOR_UNDO:
-            raise _unchanged(Code.TOO_LARGE, "The undo for so many scattered messages would not fit. Do it in parts.")
         outcome = await messages.flag(call.mailbox, selection, arguments.add, arguments.remove)
     elif arguments.action == "copy":
         outcome = await messages.copy(call.mailbox, selection, arguments.destination)
@@ -145,7 +149,7 @@ async def _matches(call: Call, arguments: Organize) -> messages.Selection:
 
 def _result(call: Call, outcome: messages.Outcome, *, counted: bool) -> Result:
     undo = [entry | {"uids": _short(entry["uids"])} for entry in _in_this_account(call, outcome.undo)]
-    if len(to_json(undo)) > _ROOM_FOR_UNDO:
+    if len(to_json(undo)) > messages.ROOM_FOR_UNDO:
         undo, outcome.warning = [], f"{outcome.warning} The undo is too long to give.".strip()
     if counted:
         done: dict[str, Any] = {"count": len(outcome.done), "missing": _short(outcome.missing[:MAX_UIDS])}

@@ -74,7 +74,7 @@ class Search(Arguments):
     )
     new_since: Annotated[Line, AfterValidator(_mark)] = Field("", description="An earlier mark: only newer mail")
     wait: float = Field(0, ge=0, allow_inf_nan=False, description="With new_since: seconds to await a match")
-    limit: int = Field(20, ge=1, le=100)
+    limit: int = Field(20, ge=1, le=100, description="Up to 100")
     cursor: Line = Field("", description="next_cursor, with the same filters")
     uidvalidity: Uid | None = None
 

@@ -37,6 +37,9 @@ def multiply(user, content, doublings, folder="INBOX", **options):
         ("a AND b", "a b"),
         ("{a b}", "a OR b"),
         ("NOT a", "-a"),
+        ("from:ann or from:bob and is:read", "(from:ann OR from:bob) is:read"),
+        ("to:a@x.example,b@x.example", "to:a@x.example OR to:b@x.example"),
+        ("is:sent in:starred", "in:sent is:starred"),
         ("FROM: ann", "from:ann"),
         ("from:(ann OR bob)", "from:ann OR from:bob"),
         ("subject:(a b)", "subject:a subject:b"),
@@ -165,6 +168,29 @@ def test_a_large_import_does_not_bury_newer_mail(connect, new_user, dovecot, hid
         user.append(message(subject, date=NOW - timedelta(days=days)), date=NOW - timedelta(days=days))
     multiply(user, message("Imported", date=NOW - timedelta(days=400)), doublings)
     assert subjects(connect(user).call("search", limit=2)) == ["Newest", "Imported"]
+
+
+@pytest.mark.servers("dovecot", "cyrus", "gmail")
+def test_a_whole_address_is_not_part_of_another(client, user):
+    for sender in (
+        "Ann@example.org",
+        "joann@example.org",
+        "ann@example.org.example",
+        '"ann@example.org" <x@y.example>',
+    ):
+        user.append(message(sender, from_=sender))
+    result = client.call("search", query="from:ann@example.org")
+    assert (subjects(result), result.data["total"]) == (["Ann@example.org"], 1)
+    assert client.call("search", query="-from:ann@example.org").data["total"] == 3
+    assert client.call("organize", action="flag", add="starred", query="from:ann@example.org", expect=1).code is None
+    assert subjects(client.call("search", flagged=True)) == ["Ann@example.org"]
+
+
+@pytest.mark.servers("dovecot", "cyrus")
+def test_a_folder_is_found_by_the_name_that_it_was_created_with(client, user):
+    user.append(message("Plan"), user.create("Projects"))
+    assert subjects(client.call("search", query="in:projects")) == ["Plan"]
+    assert "use in:" in client.call("search", query="label:projects").data["skipped"]
 
 
 def test_two_negated_sizes_which_dovecot_merges_wrongly(client, user):

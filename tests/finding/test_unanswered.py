@@ -101,6 +101,7 @@ def test_what_awaits_a_reply(client, user):
     post.theirs("Re: Junked", "Junk", in_reply_to=post.mine("Junked"))
     post.mine("No headers")
     post.theirs("RE: [EXTERNAL] No headers", "Archive")
+    post.mine("Accepted: Standup")
     post.mine("Note to self", to=user.address)
     assert rows(client, "is:awaiting-reply") == [
         ("Reminder",),

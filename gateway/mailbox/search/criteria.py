@@ -113,7 +113,7 @@ class Translator:
                 return _all(_since(key, seconds + _FARTHEST_ZONE + _DAY) for key in keys)
             case Phrase(("subject",), text) if self.narrowing >= Narrowing.WORDS:
                 return [["SUBJECT", _sent(text)]]
-            case Person(field, text) if self.narrowing >= Narrowing.WORDS:
+            case Person(field, text, exact=False) if self.narrowing >= Narrowing.WORDS:
                 return [[field.upper(), _sent(text)]]
         return self._exact(condition)
 

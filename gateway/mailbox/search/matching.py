@@ -120,6 +120,8 @@ def row_items(session: Session, query: Query, headers: Iterable[str]) -> tuple[s
 
 
 def is_named(person: tuple[str, str], term: Person) -> bool:
+    if term.exact:
+        return comparable(person[1]) == comparable(term.text)
     shown = comparable(f"{person[0]} <{person[1]}>")
     return all(word in shown for word in term.words)
 

@@ -36,6 +36,8 @@ class Person:
 
     field: AddressField
     text: str
+    exact: bool = False
+    """The text is a whole address, and must be that person's: `ann@example.org` is not `joann@example.org`."""
 
     @cached_property
     def words(self) -> list[str]:

@@ -9,7 +9,7 @@ from gateway.imap.listing import Listed
 from gateway.mailbox.folders import GMAIL, Folders
 from gateway.mailbox.mailbox import Mailbox
 from gateway.mailbox.opening import Opened
-from gateway.mailbox.search.query import Query
+from gateway.mailbox.search.query import Label, Query
 
 
 @dataclass(slots=True)
@@ -56,4 +56,7 @@ async def provider_limits(mailbox: Mailbox, query: Query, searched: Searched, fo
         notes.append(f"This provider shows only the newest {shown} messages of a folder; older ones were not searched.")
     if query.texts and not found_any and GMAIL in (await mailbox.imap()).capabilities:
         notes.append("This server matches whole words only, so parts of words were not searched.")
+    labels = [term.name for term in query.terms if isinstance(term, Label)]
+    if labels and not found_any and not (folders := await mailbox.folders()).labels and any(map(folders.find, labels)):
+        notes.append("On this server label: is a keyword. For the folder of that name, use in:.")
     return notes

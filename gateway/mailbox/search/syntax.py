@@ -52,8 +52,8 @@ _GRAMMAR = rf"""
           | BRACE (unary _OR?)+ "}}" -> braced
     OPEN: "("
     BRACE: "{{"
-    _AND.3: /AND(?![^\s("])/
-    _OR.3: /OR(?![^\s("])|\|(?=\s)/
+    _AND.3: /AND(?![^\s("])|and(?=\s+\w+:)/
+    _OR.3: /OR(?![^\s("])|\|(?=\s)|or(?=\s+\w+:)/
     NOT.3: /-(?=[^\s-])|NOT(?=[\s("])/
     OPERATOR.2: /(?i:{_OPERATORS.replace(" ", "|")}):|[A-Za-z][A-Za-z0-9_]+:(?!\/\/)(?=[^\s)])|AROUND\s(?=\s*\d)/
     PHRASE.1: /"[^"]*"|[“„][^“”"]*[“”"]|'[^'"]+'(?![^\s)}}])/
@@ -72,6 +72,7 @@ _STATES: dict[str, Condition] = {
 }
 _OTHER_SPELLINGS = {"unseen": "unread", "seen": "read", "flagged": "starred", "attachments": "attachment"}
 _FOLDER_SPELLINGS = {"spam": "junk", "draft": "drafts", "bin": "trash", "inbox": "INBOX", ANYWHERE: ANYWHERE}
+_ADDRESS = re.compile(r"[^\s@<>]+@[\w-]+(?:\.[\w-]+)+")
 _HOURS = {"h": 1, "d": 24, "w": 7 * 24}
 _BYTES = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30}
 
@@ -119,6 +120,16 @@ def person(field: AddressField, text: str) -> Person:
     """Of `Name <address>`, as a row shows it, only the address counts: the name may differ from mail to mail."""
     named = re.fullmatch(r"[^<>]*<([^<>@\s]+@[^<>@\s]+)>", text)
     return Person(field, named[1] if named else text)
+
+
+def _people(field: AddressField, text: str) -> Condition:
+    """A name or a part of an address; or whole addresses, which may be listed with commas."""
+    term = person(field, text)
+    addresses = [each.strip() for each in term.text.strip(",").split(",")]
+    if not all(map(_ADDRESS.fullmatch, addresses)):
+        return term
+    terms = tuple(Person(field, address, exact=True) for address in addresses)
+    return Either(terms) if len(terms) > 1 else terms[0]
 
 
 @cache
@@ -180,7 +191,7 @@ class _Builder:
         word = _OTHER_SPELLINGS.get(word, word)
         match operator:
             case "from" | "to" | "cc":
-                return Own(operator, self._own()) if word == "me" and not quoted else person(operator, value)
+                return Own(operator, self._own()) if word == "me" and not quoted else _people(operator, value)
             case "subject":
                 return Phrase(("subject",), value)
             case "filename":
@@ -195,11 +206,15 @@ class _Builder:
             case "label":
                 return Label(value)
             case "in":
+                if word in ("unread", "starred"):
+                    return _STATES[word]
                 return InFolder(_FOLDER_SPELLINGS.get(word, value))
             case "has":
                 if word not in ("attachment", "invite"):
                     raise ValueError("has: takes attachment or invite. For a kind of file, use filename:pdf")
                 return Trait("attachment" if word == "attachment" else "invite")
+        if word in ("sent", "draft"):
+            return InFolder(_FOLDER_SPELLINGS.get(word, word))
         if word == "direct":
             return All((Own("to", self._own()), Not(Trait("bulk"))))
         if word not in _STATES:

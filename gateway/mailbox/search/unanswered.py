@@ -5,6 +5,7 @@ Rules:
 - A message that names no parent joins one only if that leaves no doubt: its subject is the parent's behind a prefix
   such as `Re:`, each was written to the other's sender, it came within two months, and no other thread fits.
 - A bounce or an automatic answer is nobody's last word. It is noted on the mail that it answers.
+- The person's answer to an invitation awaits no reply.
 - The person's forward answers nobody. A message flagged as answered has been, even if the reply was not kept.
 """
 
@@ -56,6 +57,9 @@ _PREFIX = re.compile(
     rf"\s*(?:(?:(?P<reply>{_REPLY})|(?P<forward>{_FORWARD})|(?P<away>{_AWAY}))(?:\[\d+\])? ?[:：]"
     r"|\[ext(?:ernal|ern)?\]:?)",
     re.IGNORECASE,
+)
+_RSVP = re.compile(
+    r"(?:accepted|declined|tentative(?:ly accepted)?|zugesagt|angenommen|abgelehnt|mit vorbehalt|accepté|refusé) ?:"
 )
 _NOT_FAILED = re.compile(rb"^Action: *(?:delayed|delivered|relayed|expanded)", re.IGNORECASE | re.MULTILINE)
 _FAILED = re.compile(rb"^Action: *failed", re.IGNORECASE | re.MULTILINE)
@@ -229,7 +233,8 @@ def _judge(mails: list[_Mail], own: Sequence[Address]) -> LastWords:
         replied = {mail.parents[0] for mail in thread if mail.parents and not _is_own_forward(mail)}
         open_ends = [mail for mail in thread if mail.own_id not in replied] or thread
         last = open_ends[-1]
-        if last.kind == "own" and not all(is_own(address, own) for address in last.recipients or [""]):
+        asks = last.kind == "own" and not _RSVP.match(last.subject)
+        if asks and not all(is_own(address, own) for address in last.recipients or [""]):
             _note(words.own, last)
         last = next((mail for mail in reversed(open_ends) if not _is_own_forward(mail)), last)
         if last.kind == "direct" and not last.answered:

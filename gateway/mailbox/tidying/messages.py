@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from gateway.errors import Code, GatewayError
 from gateway.imap import changes
+from gateway.imap.encode import uid_sets
 from gateway.imap.fetch import LABELS, Row, fetch
 from gateway.imap.listing import Listed
 from gateway.imap.session import Pending, Session
@@ -20,6 +21,7 @@ from gateway.mailbox.opening import Opened, open_folder, open_with, refusal_note
 from gateway.mailbox.tidying import labels, moving
 from gateway.monitoring.audit import Record
 
+ROOM_FOR_UNDO, _ROOM_AROUND_UIDS = 40_000, 4000  # characters
 _DRAFT = "\\Draft"
 _MAX_NAMED = 10
 _FLAG = re.compile(r"\\?[A-Za-z0-9$_.:/+#&@!-]{1,64}")
@@ -208,6 +210,12 @@ async def _set_flags(
             return as_label[name].casefold() in map(str.casefold, [own, *row.labels])
         return name.upper() in row.flags
 
+    will_change = {
+        tuple(uid for uid in outcome.done if has(before[uid], name) != (name in add)) for name in (*add, *remove)
+    }
+    if sum(len(",".join(uid_sets(uids))) for uids in will_change) > ROOM_FOR_UNDO - _ROOM_AROUND_UIDS:
+        message = "Nothing was changed. The undo for so many scattered messages would not fit. Do it in parts."
+        raise GatewayError(Code.TOO_LARGE, message)
     signed: dict[Literal["+", "-"], Sequence[str]] = {"+": add, "-": remove}
     for sign, names in signed.items():
         if flags := [name for name in names if name not in as_label]:
