@@ -14,10 +14,10 @@ LOGIN = "^(AUTHENTICATE|LOGIN)"
 
 
 def opened(count):
-    return [f"* {count} EXISTS", "* OK [UIDVALIDITY 7] Valid", "$tag OK Done"]
+    return [f"* {count} EXISTS", "* OK [UIDVALIDITY 7] Valid", "* OK [UIDNEXT 99999] Next", "$tag OK Done"]
 
 
-def row(uid, subject, rest=""):
+def row(uid, subject, rest='BODYSTRUCTURE ("TEXT" "PLAIN" NIL NIL NIL "7BIT" 1 1) '):
     header = f"Subject: {subject}\r\n\r\n"
     return f"* {uid} FETCH (UID {uid} {rest}BODY[HEADER.FIELDS (SUBJECT)]<0> {{{len(header)}}}\r\n{header})"
 
@@ -43,23 +43,23 @@ def test_a_folder_name_is_quoted_whole(client, user):
 
 def test_thousands_of_rows(connect, user, scripted):
     rows = [row(uid, f"No. {uid}") for uid in range(1, 5001)]
-    server = scripted({"^EXAMINE": opened(5000), "^FETCH": ["\r\n".join(rows), "$tag OK Done"]})
+    server = scripted({"^EXAMINE": opened(5000), "^FETCH": ["\r\n".join(rows), "$tag OK Done"], "SEARCH": "$tag OK"})
     assert subjects(connect(user.via(imap=server)).call("search", limit=2)) == ["No. 5000", "No. 4999"]
 
 
 @pytest.mark.parametrize("security", ["tls", "starttls"])
 @pytest.mark.parametrize("count", [600, 2000, 5000, 20000])
 def test_a_long_reply_counts_though_the_server_then_hangs_up(connect, user, scripted, count, security):
-    rows = [row(uid, f"No. {uid}") for uid in range(1, count + 1)]
-    script = {"^EXAMINE": opened(count), "^FETCH": ["\r\n".join([*rows, "$tag OK Done"]), DROP]}
+    rows = [row(uid, f"No. {uid}") for uid in range(count, 0, -1)]  # the one that was asked for comes last
+    script = {"^EXAMINE": opened(1), "^FETCH 1": ["\r\n".join([*rows, "$tag OK Done"]), DROP]}
     server = scripted(script, security=security)
-    assert subjects(connect(user.via(imap=server)).call("search", limit=1)) == [f"No. {count}"]
-    assert sum(command.startswith("FETCH") for command in server.commands) == 1
+    assert subjects(connect(user.via(imap=server)).call("search", limit=1)) == ["No. 1"]
+    assert sum(command.startswith("FETCH 1") for command in server.commands) == 1
 
 
 def test_a_long_reply_that_is_cut_off_fails(connect, user, scripted):
     rows = [row(uid, f"No. {uid}") for uid in range(1, 5001)]
-    server = scripted({"^EXAMINE": opened(5000), "^FETCH": ["\r\n".join(rows), DROP]})
+    server = scripted({"^EXAMINE": opened(5000), r"^FETCH \d": ["\r\n".join(rows), DROP]})
     assert connect(user.via(imap=server)).call("search").code == "CONNECTION_FAILED"
 
 
@@ -154,3 +154,8 @@ def test_a_server_with_no_extensions(connect, new_user, dovecot):
     user = new_user(password='pä"ss', imap=dovecot(hide=EXTENSIONS))
     user.append(message("Grüße"), "Archive")
     assert subjects(connect(user).call("search", folder="*", subject="grüße")) == ["Grüße"]
+
+
+@pytest.mark.servers("embedded", "dovecot", "cyrus", "courier", "gmail", "stalwart")
+def test_an_inbox_with_no_last_message_is_listed(client):
+    assert client.call("search").data["total"] == 0

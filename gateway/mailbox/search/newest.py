@@ -29,7 +29,8 @@ _STRAYS = 2  # sampled messages that may be over a day out of order
 
 def last_arrival(session: Session) -> Pending[float]:
     """When the open folder's last message arrived, for `newest`. Send it with the opening, so that it costs no wait."""
-    answer = session.send("UID FETCH", "*", ["INTERNALDATE"], collect=("FETCH",))
+    # Not by UID: a UID command lets the server announce erased mail, which would shift the positions that follow.
+    answer = session.send("FETCH", "*", ["INTERNALDATE"], collect=("FETCH",))
 
     async def read() -> float:
         rows = (Row(0, 0, pairs(each.values[0]), 0) for each in (await answer).data if each.values)
