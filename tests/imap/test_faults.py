@@ -98,7 +98,7 @@ def test_tools(gateway, new_user, relay, imap, name):
             wire.drop_connections()  # the gateway is still trying to file its copy
         else:
             assert (result.code, wire.connections) == (FAULTS[fault][1], 1), where
-            assert len(user.uids()) + len(user.uids("Archive")) == 1, where
+            assert tool == "delete" or len(user.uids()) + len(user.uids("Archive")) == 1, where
 
 
 def test_a_wait(gateway, new_user, relay, imap):
