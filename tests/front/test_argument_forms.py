@@ -40,7 +40,7 @@ def test_a_blank_that_means_something_is_kept():
 @pytest.mark.parametrize(
     ("tool", "given", "said"),
     [
-        ("search", {"query": ""}, "query: unknown argument"),
+        ("search", {"keywords": ""}, "keywords: unknown argument"),
         ("draft", NOTE | {"in_reply_to": "<1@example.org>"}, "not a Message-ID"),
         ("draft", {"draft_uid": 7, "uidvalidity": 0}, "needs the `uidvalidity`"),
         ("delete", {"folder": "Old", "uids": [], "uidvalidity": 1}, "either uids"),

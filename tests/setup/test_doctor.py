@@ -193,7 +193,7 @@ def test_no_secret_and_no_control_character_comes_through(gateway_env, new_user,
     folders = [f'* LIST (\\Sent) "/" {{{len(echo)}}}', echo, "$tag OK"]
     scripts = [
         {LOGIN: f"$tag NO {echo}"},
-        {"^EXAMINE": f"$tag NO {echo}"},
+        {"^LIST": f"$tag NO {echo}"},
         {"^EXAMINE": ["* 1 EXISTS", "$tag OK"], "^LIST": folders},
     ]
     smtp.fail("AUTH", f"535 {password} {encoded}", times=3)
