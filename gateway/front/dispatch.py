@@ -154,6 +154,8 @@ async def _run(
                     await asyncio.sleep(random.uniform(*_BACKOFF_SECONDS))
     except TimeoutError as late:
         advice = "The change may or may not have been made: look before repeating it." if writes else "Ask for less."
+        if not writes and step_of(late) in ("imap connect", "imap login"):
+            advice = "It was still waiting to log in to the IMAP server. Try again in a minute."
         message = f"The call took over {deadline.seconds:g} seconds. {advice}"
         raise GatewayError(Code.TIMEOUT, message, cause=Cause.DEADLINE, step=step_of(late)) from None
 

@@ -1,10 +1,11 @@
 """The commands that change a mailbox. Plain EXPUNGE and CLOSE are absent: they erase whatever is flagged deleted."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
-from gateway.errors import Code, GatewayError
+from gateway.errors import Cause, Code, GatewayError
 from gateway.imap import encode
 from gateway.imap.fetch import LABELS
 from gateway.imap.reply import Reply
@@ -26,7 +27,9 @@ async def append(session: Session, folder: bytes, message: bytes, flags: Sequenc
     """Store a message. Returns its UIDVALIDITY and UID, where the server says."""
     if session.selection and (session.selection.folder, session.selection.exchange.name) == (folder, "EXAMINE"):
         session.select("SELECT", folder)  # Courier stores nothing in a folder that is open only to read
-    reply = (await session.send("APPEND", folder, list(flags), encode.Literal(message))).require("store the message")
+    with _doubt_if_cut():
+        reply = await session.send("APPEND", folder, list(flags), encode.Literal(message))
+    reply.require("store the message")
     match reply.status.code[0], reply.status.code[1].split():
         case "APPENDUID", [uidvalidity, uid]:
             return number(uidvalidity), number(uid)
@@ -98,7 +101,8 @@ async def _run(
     while uids:
         sets = session.uid_sets(uids, *arguments)
         answers = [session.send(f"UID {verb}", part, *arguments, collect=("OK",)) for part in sets]
-        replies += [await answer for answer in answers]
+        with _doubt_if_cut():
+            replies += [await answer for answer in answers]
         left: list[int] = []
         for part, reply in zip(sets, replies[-len(sets) :], strict=True):
             if not reply.ok:
@@ -111,6 +115,18 @@ async def _run(
                 left += [uid for uid in named if uid < lowest]
         uids = left
     return replies, None
+
+
+@contextmanager
+def _doubt_if_cut() -> Iterator[None]:
+    """Warn that a command whose reply was lost may have run. Repeating it could double a draft or a copy."""
+    try:
+        yield
+    except GatewayError as error:
+        if error.cause not in (Cause.DROPPED, Cause.PROTOCOL):
+            raise
+        advice = "The change may or may not have been made: look before repeating it."
+        raise error.reworded(f"The connection to the IMAP server broke. {advice}") from None
 
 
 def _with_doubt(refusal: GatewayError, replies: list[Reply], uids: Collection[int]) -> GatewayError:

@@ -50,7 +50,7 @@ async def _upload_link(call: Call, links: Links, saved: Saved) -> dict[str, str]
     try:
         url, expires = await links.issue(call.principal.user, link)
     except GatewayError as error:
-        saved.warnings.append(f"There is no upload link. {error.message}")
+        saved.warnings.append(f"There is no upload link. {error.message} Give draft_uid then, as this draft is saved.")
         return {}
     call.record.action = "link"
     return {"upload_url": url, "expires": expires, "note": "Each upload gives the draft a new uid."}

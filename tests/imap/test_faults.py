@@ -98,7 +98,23 @@ def test_tools(gateway, new_user, relay, imap, name):
             wire.drop_connections()  # the gateway is still trying to file its copy
         else:
             assert (result.code, wire.connections) == (FAULTS[fault][1], 1), where
+            if tool in READS and fault == "stall" and not wire.writes:
+                assert "waiting to log in" in result.text, where
             assert tool == "delete" or len(user.uids()) + len(user.uids("Archive")) == 1, where
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "command"),
+    [
+        ("draft", WRITE, b"APPEND"),
+        ("organize", {"action": "copy", "query": "from:bob", "expect": 1, "destination": "Archive"}, b"UID COPY"),
+    ],
+)
+def test_a_change_whose_reply_is_lost_does_not_invite_a_repeat(connect, user, relay, imap, tool, arguments, command):
+    user.append(message())
+    (wire := relay(imap)).cut(command, after=True)
+    result = connect(user.via(imap=wire)).call(tool, **arguments)
+    assert result.code == "CONNECTION_FAILED" and "look before" in result.text and "Try again" not in result.text
 
 
 def test_a_wait(gateway, new_user, relay, imap):
