@@ -39,8 +39,9 @@ _TIME_AND_ZONE = re.compile(
       |[("]?(?P<name>[A-Z]{1,5})\b(?P<summer>\ DST)?(?!\s*[-+]|\ (?:STANDARD|DAYLIGHT)))""",
     re.VERBOSE,
 )
-_MONTHS = {name: f"{at:02}" for at, name in enumerate(["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"], 1)}
-# Nearly every date is written so, and is then read five times as fast.
+_MONTH_NAMES = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTHS = {name: f"{number:02}" for number, name in enumerate(_MONTH_NAMES, 1)}
+# Nearly every date is written so, and is then read far more quickly.
 _USUAL = re.compile(r"(?:\w{3}, +)?(\d\d?) (\w{3}) (20\d\d) (\d\d:\d\d:\d\d) ([+-][01]\d[0-5]\d)(?: \(\w+\))?")
 _TIME = re.compile(r"(?<![\d:+-])\d\d?:\d\d(?::\d\d)?(?:\s*[AP]M\b)?(?:\s+\d{4}\b)?", re.IGNORECASE)
 

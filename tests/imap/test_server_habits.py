@@ -182,7 +182,7 @@ class TestYahoo:
             stop = min(damaged.intersection(named), default=0)
             return answer_in_part(talk, named[: named.index(stop)], DAMAGED) if stop else talk.forward()
 
-        client = through({"FETCH": fetch})
+        client = through({r"FETCH \*": f"$tag {DAMAGED}", "FETCH": fetch})
         result = client.call("search", limit=50, **arguments)
         assert uids(result) == sorted(set(range(1, 31)) - damaged)
         assert f"uid {', '.join(map(str, sorted(damaged)))}." in result.data["skipped"]
@@ -225,7 +225,7 @@ class TestYahoo:
             code = f"[MESSAGELIMIT 5 {reached[0]}]" if reached[0] > 1 else "Done"
             return [f"* SEARCH {' '.join(map(str, reached))}", f"$tag OK {code}"]
 
-        script = {"^(UID )?(FETCH|MOVE|STORE)": limited, "SEARCH.*No": search}
+        script = {r"^(UID )?(FETCH|MOVE|STORE) \d": limited, "SEARCH.*No": search}
         client = through(script, rewrite_reply=lambda response: response.replace(b" SORT ", b" "))
         assert uids(client.call("search")) == uids(client.call("search", subject="No.")) == everything
         moved = client.call("organize", action="archive", uids=everything, uidvalidity=user.uidvalidity())

@@ -36,6 +36,10 @@ def past(place: Place) -> Keys:
     return [["OR", "BEFORE", day, "NOT", "SENTSINCE", day]]
 
 
+def _share_of_dates(folders: int) -> int:
+    return min(_DATES_PER_FOLDER, max(100, _DATES_IN_ALL // max(1, folders)))
+
+
 @dataclass(slots=True)
 class _Lane:
     found: InOneFolder
@@ -63,7 +67,7 @@ class ByDate:
         """Those that were fetched, but come before the cursor."""
         self._mailbox, self._items = mailbox, items
         self._lanes = [_Lane(one, list(one.uids), set(one.doubtful) if with_doubtful else set()) for one in found]
-        self._most = min(_DATES_PER_FOLDER, max(100, _DATES_IN_ALL // max(1, len(self._lanes))))
+        self._most = _share_of_dates(len(self._lanes))
         self._after = after or BEFORE_ALL
         self._waiting: list[tuple[Hit, _Lane]] = []  # ascending
 
@@ -111,7 +115,8 @@ class ByDate:
             folder = lane.found.folder
             fills_in_order = (gmail or folder.wire == b"INBOX") and not lane.out_of_order
             samples = not sorts and fills_in_order and len(lane.unfetched) > _WORTH_SAMPLING
-            size = min(self._most, max(first, 3 * lane.fetched)) if sorts or samples else self._most
+            most = _share_of_dates(len(lanes)) if sorts else self._most
+            size = min(most, max(first, 3 * lane.fetched)) if sorts or samples else most
             batch, rest = lane.unfetched[-size:], lane.unfetched[:-size]
             early, lane.early = lane.early.difference(batch), set()
             lane.unfetched = [uid for uid in rest if uid not in early] if early else rest

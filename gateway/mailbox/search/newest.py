@@ -30,10 +30,15 @@ _STRAYS = 2  # sampled messages that may be over a day out of order
 def last_arrival(session: Session) -> Pending[float]:
     """When the open folder's last message arrived, for `newest`. Send it with the opening, so that it costs no wait."""
     # Not by UID: a UID command lets the server announce erased mail, which would shift the positions that follow.
-    answer = session.send("FETCH", "*", ["INTERNALDATE"], collect=("FETCH",))
+    sorts = "SORT" in session.capabilities
+    answer = session.send("FETCH", "*", ["INTERNALDATE"], collect=("FETCH",)) if sorts else None
 
     async def read() -> float:
-        rows = (Row(0, 0, pairs(each.values[0]), 0) for each in (await answer).data if each.values)
+        if answer is None:
+            return time.time()
+        if (reply := await answer).throttled and not reply.server_fault:
+            reply.require("fetch the mail")
+        rows = (Row(0, 0, pairs(each.values[0]), 0) for each in reply.data if each.values)
         return min([time.time(), *(row.arrived.timestamp() for row in rows if row.arrived)])
 
     return Pending(read)
