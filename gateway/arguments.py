@@ -86,7 +86,7 @@ class ValueCounter:
         self._in_string = self._escaping = False
 
     def add(self, chunk: bytes) -> None:
-        """Counting stops soon after MOST_VALUES."""
+        """Count the values in the next chunk. Counting stops soon after MOST_VALUES."""
         if self._escaping or b"\\" in chunk:
             chunk = (b"\\" * self._escaping + chunk).replace(b"\\\\", b"").replace(b'\\"', b"")
         self._escaping = chunk.endswith(b"\\")
@@ -97,7 +97,7 @@ class ValueCounter:
 
 
 def as_list(value: Any) -> Any:
-    """Take one item for a list, no text for an empty one, and either sent as JSON text."""
+    """Read a value as a list: "" is an empty one, JSON text is parsed, and a single item is a list of one."""
     if value == "":
         return []
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
@@ -123,12 +123,12 @@ def _require_one_line(text: str) -> str:
 
 
 def _joined_lines(text: str) -> str:
-    """Text that was copied from a mail keeps its line ends, which mean no more than a space."""
+    """Turn line ends into spaces. Text that was copied from a mail keeps them, and they mean no more."""
     return _require_one_line(text.replace("\n", " ")).strip()
 
 
 def _expand_ranges(value: Any) -> Any:
-    """`310:312` is 310, 311 and 312."""
+    """Replace each range with its UIDs: `310:312` is 310, 311 and 312."""
     if isinstance(value, list) and len(value) > MAX_UIDS:
         raise ValueError(f"a list holds at most {MAX_UIDS}. For more, write ranges in a string, or use query")
     uids: list[Any] = []

@@ -47,7 +47,7 @@ class Reservation:
         """Lets its call prepare for a wait, and say how many seconds it can spare in place of the share's own limit."""
 
     async def add(self, size: int, *, ahead: int = 0) -> None:
-        """Wait until `size` more bytes may be used; not at all, if that is none or fewer. Raises SERVER_BUSY.
+        """Wait until `size` more bytes may be used. A `size` of zero or less reserves nothing. Raises SERVER_BUSY.
 
         `ahead` is reserved too, and later additions draw on it. Else many calls would start, and all wait halfway.
         """
@@ -103,7 +103,7 @@ class Share:
         self._waiting: list[_Request] = []
 
     def reservation(self, owner: Hashable) -> Reservation:
-        """An empty one. `owner` is the same for all calls of one mailbox."""
+        """A new, empty reservation. `owner` is the same for all calls of one mailbox."""
         return Reservation(self, owner)
 
     async def grant(self, reservation: Reservation, size: int) -> None:
@@ -182,7 +182,7 @@ class Share:
         return self.reserved + request.size <= self._limit * (_SHARE_OF_LARGE_CALLS if is_large else 1)
 
     def _fits_owner(self, request: _Request) -> bool:
-        """A mailbox's largest call is not held to the mailbox's share."""
+        """Whether the request keeps its mailbox within half of this share. A mailbox's largest call always passes."""
         mine = request.reservation
         others = [held.size for held in self._holders if held.owner == mine.owner and held is not mine]
         within_share = sum(others) + mine.size + request.size <= self._limit * _SHARE_OF_ONE_OWNER

@@ -64,7 +64,10 @@ def environment_account(settings: Settings) -> Account | None:
 
 
 def entry_account(entry: Entry, settings: Settings, network: Network) -> Account:
-    """A ValueError starts with the field at fault. Nothing is borrowed from IMAP_HOST: it may be a stranger's."""
+    """Build the account of one entry. Raises a ValueError that starts with the field at fault.
+
+    Nothing is borrowed from IMAP_HOST, which may be another provider's server.
+    """
     user = entry.username or entry.email.bare
     imap, smtp = _entry_endpoint(entry, "imap", settings), _entry_endpoint(entry, "smtp", settings)
     if imap is None:

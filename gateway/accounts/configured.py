@@ -15,7 +15,7 @@ _OWN_ENVIRONMENT = Path("/proc/self/environ")
 
 
 class Accounts:
-    """Building it checks the accounts file, and raises ConfigError. Ids are compared in any letter case."""
+    """The configured accounts, by id in any letter case. Building it reads the accounts file. Raises ConfigError."""
 
     def __init__(self, settings: Settings, network: Network) -> None:
         self._accounts: dict[str, Account] = {}
@@ -35,14 +35,14 @@ class Accounts:
 
     @property
     def ids(self) -> tuple[str, ...]:
-        """The default account comes first."""
+        """The accounts' ids, the default one first."""
         return tuple(account.id for account in self)
 
     async def login(self, account: str | None) -> Login:
         return await self.find(account).login()
 
     def find(self, name: str | None) -> Account:
-        """By its id, else by an address that only one account has. With no name, the default one."""
+        """The account with this id, else the only one with this address. With no name, the default one."""
         if not self._accounts:
             raise GatewayError(Code.ACCOUNT_NOT_FOUND, "No account is configured. Give --accounts, or set MAIL_USER.")
         key = (name or "").strip().casefold() or next(iter(self._accounts))

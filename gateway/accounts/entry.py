@@ -102,7 +102,10 @@ File = Annotated[Path, _text(lambda text: Path(_line(text))), AfterValidator(_be
 
 
 class Entry(BaseModel):
-    """Validate it with the accounts file's folder as the context. A ValueError of its methods starts with the field."""
+    """One account's fields, checked.
+
+    Validate it with the accounts file's folder as the context. A ValueError of its methods starts with the field.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True, defer_build=True)
 

@@ -1,4 +1,4 @@
-"""Who is calling. Each way to log in is a subclass of `Principal`, and nothing after the front asks which."""
+"""Who is calling. Each way to log in is a subclass of `Principal`; tools and operations never ask which."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping

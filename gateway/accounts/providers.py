@@ -141,6 +141,9 @@ def default_server(user: str, protocol: Protocol) -> ServerChoice:
 
 
 def over_provider(choice: ServerChoice, user: str, protocol: Protocol) -> ServerChoice:
-    """Fill the gaps from the table. The table's port suits only the security that goes with it."""
+    """Fill what `choice` leaves open from the user's provider.
+
+    The provider's port is not taken if `choice` names a security, which that port may not speak.
+    """
     default = default_server(user, protocol)
     return choice.over(ServerChoice(default.host) if choice.security else default)

@@ -30,7 +30,7 @@ class Workspace:
         self.root = root.resolve()
 
     async def save(self, name: str, data: bytes) -> str:
-        """Returns the path of the new file."""
+        """Write a new file under a safe form of `name`, and return its path."""
         try:
             return str(await asyncio.to_thread(self._save, name, data))
         except OSError as error:
@@ -38,7 +38,7 @@ class Workspace:
             raise GatewayError(Code.INTERNAL, message) from None
 
     async def read(self, path: str, limit: int) -> bytes:
-        """`path` is relative to the workspace, or an absolute path inside it."""
+        """Read a file of at most `limit` bytes. `path` is relative to the workspace, or absolute and inside it."""
         try:
             return await asyncio.to_thread(self._read, path, limit)
         except (OSError, ValueError):

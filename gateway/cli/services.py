@@ -26,7 +26,7 @@ from gateway.workers.pool import Workers
 
 
 def build_services(settings: Settings, network: Network | None = None, rules: Rules | None = None) -> Services:
-    """Checks every configured file, and raises ConfigError. It opens no connection."""
+    """Build the services, which checks every configured file. Raises ConfigError. It opens no connection."""
     network = network or Network(settings)
     accounts = Accounts(settings, network)
     rules = rules or Rules(settings)

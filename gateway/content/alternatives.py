@@ -96,7 +96,7 @@ def disagrees(plain: str, from_html: str) -> bool:
 
 
 def _without_notices(said: str, shown: str) -> str:
-    """Without the short paragraphs in which only the plain form tells of the HTML one."""
+    """The plain text without its short paragraphs that only tell of the HTML form, such as "view in a browser"."""
     known = set(_WORD.findall(shown))
     return "\n".join(
         paragraph
@@ -124,7 +124,11 @@ def _has_other_figures(said: str, shown: str) -> bool:
 
 
 def _has_other_words(said: list[str], shown: list[str], weighty: set[str]) -> bool:
-    """Many words, or a passage, that the HTML lacks; another word in place of a `weighty` one; or a "not"."""
+    """Whether the plain form's words say something that the HTML's do not.
+
+    That takes many words or a passage that the HTML lacks, another word in place of a `weighty` one, or a "not" in only
+    one of them.
+    """
     known, own = set(shown), set(said)
     if len(own - known) > _LARGEST_FOREIGN_SHARE * len(own):
         return True
@@ -150,7 +154,7 @@ def _triples(words: list[str]) -> Iterator[tuple[str, str, str]]:
 
 
 def _prose(text: str) -> str:
-    """Without links, and what either form writes for pictures."""
+    """The text in lower case, without links and without what either form writes for pictures."""
     return _PICTURE.sub(" ", URL.sub(" ", text)).casefold()
 
 

@@ -72,7 +72,10 @@ def part_source(part: Part, data: bytes) -> str:
 
 
 def _chosen(plain: Body, html: Body, form: Form) -> Body:
-    """The plain form keeps its sender's line ends and quotes, but may stand only for HTML that says just the same."""
+    """Choose which form to show, and note if they disagree.
+
+    The plain form keeps its sender's line ends and quotes, but may stand only for HTML that says just the same.
+    """
     if form == "exact text":  # outgoing mail quotes each form in its own
         return html if is_stub(plain.text, html.text) else plain
     if not html.text or is_placeholder(html.text, plain.text):

@@ -58,7 +58,7 @@ class Footers:
 
 
 def _starts_footer(lines: list[str], number: int, *, sure: bool) -> bool:
-    """A rule, small print, and unless one must be `sure` also a closing or a block of contact details."""
+    """Whether this line starts a footer: a rule or small print; unless `sure`, also a closing or contact details."""
     line = lines[number].strip()
     if _RULE.fullmatch(line) or (not sure and len(line) < 100 and _CLOSING.fullmatch(line)):
         return True

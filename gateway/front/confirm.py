@@ -1,4 +1,4 @@
-"""Asking the person, through their client, for --confirm-send.
+"""Asks the person to confirm a send, through their client (--confirm-send).
 
 A call never waits for a person. It stops at its question, and is run again from the start with the answer, so
 neither its deadline nor a mail connection limits how long they may think. An answer counts only for the very words
@@ -37,7 +37,10 @@ class Unanswered(GatewayError):
 
 
 def state_boundary(settings: Settings, mailbox_of: Callable[[Context], str]) -> RequestStateBoundary:
-    """Seals the state that travels through the client. Replicas that share MAIL_STATE_KEY accept each other's."""
+    """Middleware that seals the state which the client carries between two runs of a call.
+
+    Replicas that share MAIL_STATE_KEY accept each other's.
+    """
     shared = settings.environment.state_key or settings.environment.run_key
     key = hmac.digest(shared.value.encode(), b"request state", "sha256")
     security = RequestStateSecurity(keys=[key], bind_principal=mailbox_of)

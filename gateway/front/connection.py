@@ -11,7 +11,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from gateway.accounts.header_login import HEADERS
 
-_MAX_HEAD = 192 * 1024  # all ten X-Mail headers at their 16 KiB, and the usual ones
+_MAX_HEAD = 192 * 1024  # all eleven X-Mail headers at their 16 KiB, and the usual ones
 _FIRST_SECONDS, _MOST_SECONDS = 10, 300
 _BYTES_PER_SECOND = 50_000
 _SECONDS_TO_READ = 60

@@ -1,4 +1,4 @@
-"""The FastAPI front: `/mcp`, `/health` and `/ready`."""
+"""The FastAPI app: `/mcp`, `/health`, `/ready`, and the routes of sign-in and file links where those are on."""
 
 import logging
 import re
@@ -73,14 +73,18 @@ def create_app(services: Services) -> FastAPI:
 
     @app.get("/ready")
     async def ready() -> Response:
-        """It does not ask the state store: reading goes on without one, so a replica must stay in service."""
+        """Answer 503 while draining, else 200.
+
+        It does not ask the state store: reading goes on without one, so a replica must stay in service.
+        """
         return PlainTextResponse("Draining", 503) if services.draining.is_set() else PlainTextResponse("OK")
 
     @app.post("/register")
     async def register() -> Response:
-        """After a 401, Claude Code tries OAuth and hides our message. This one it shows to the person.
+        """Refuse OAuth registration, with a message that says how to log in.
 
-        With --sign-in, the real endpoint comes first.
+        After a 401, Claude Code tries OAuth and hides the 401's message, but shows this one. With --sign-in, the real
+        endpoint comes first.
         """
         description = (
             "mail-gateway has no OAuth sign-in: the mail login or bearer token was missing or rejected. "
@@ -153,7 +157,7 @@ def _with_401(send: Send, challenge: str) -> Send:
 
 
 def _refusal(error: GatewayError, challenge: str) -> Response:
-    """For a request that is turned away before its body is parsed, so its id is unknown."""
+    """The response to a request that is turned away before its body is parsed, so it has no JSON-RPC id."""
     unauthorized = error.code is Code.AUTH_FAILED
     problem = {"code": LOGIN_REJECTED if unauthorized else INVALID_REQUEST, "message": str(error)}
     headers = {"WWW-Authenticate": challenge} if unauthorized else None

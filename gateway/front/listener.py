@@ -93,13 +93,13 @@ def _config(settings: Settings, factory: partial[FastAPI]) -> uvicorn.Config:
 
 
 def _app(services: Services) -> FastAPI:
-    """Called on the event loop, once uvicorn has set its own signal handlers."""
+    """Build the app, and set what SIGTERM and SIGHUP do. uvicorn calls it on the loop, after setting its handlers."""
     stop_listening = signal.getsignal(signal.SIGTERM)
     assert callable(stop_listening)
     drains: list[asyncio.Task[None]] = []
 
     def drain() -> None:
-        """The port stays open meanwhile, so that a load balancer can see /ready fail."""
+        """Let running calls finish, then stop. The port stays open, so that a load balancer can see /ready fail."""
         if not drains:
             log.info("Draining", extra={"fields": {"calls": len(services.running)}})
             drains.append(asyncio.create_task(services.drain()))
@@ -142,7 +142,10 @@ def _stop_with_supervisor() -> None:
 
 
 class _Supervisor(Multiprocess):
-    """Keeps the last good rules, so that a worker can be replaced while the policy file is broken."""
+    """The parent of the --workers processes, which passes SIGHUP on to them.
+
+    It keeps the last good rules, so that a process can be replaced while the policy file is broken.
+    """
 
     def __init__(self, config: uvicorn.Config, sockets: list[socket.socket], rules: Rules) -> None:
         super().__init__(config, sockets)
@@ -167,7 +170,7 @@ class _Supervisor(Multiprocess):
 
 @contextmanager
 def _metrics_of_workers(settings: Settings) -> Iterator[None]:
-    """Each worker counts in a file of its own, and this process serves the sums."""
+    """Serve the summed metrics of the --workers processes, each of which counts in a file of its own."""
     if settings.metrics_bind is None:
         yield
         return

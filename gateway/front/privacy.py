@@ -7,6 +7,6 @@ _PR_SET_DUMPABLE = 4
 
 
 def make_undumpable() -> None:
-    """No core dump, debugger or /proc entry shows them afterwards. `lsof` and profilers then need root."""
+    """Close this process to core dumps, debuggers and /proc, on Linux. `lsof` and profilers then need root."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, ctypes.c_ulong(0))

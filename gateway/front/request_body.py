@@ -89,7 +89,10 @@ async def _next_message(receive: Receive, seconds: float | None) -> Message:
 
 
 async def _accepted_mailbox(services: Services, principal: Principal) -> Hashable:
-    """The caller's mailbox, once its server has accepted their secret. A bearer token was checked already."""
+    """The key of the caller's mailbox, after a login if its server has not accepted their secret before.
+
+    A caller with a bearer token needs no login: the token was checked already.
+    """
     if principal.proof is not Proof.HEADERS:
         return principal.identity
     login = await principal.login()
@@ -111,7 +114,7 @@ async def _accepted_mailbox(services: Services, principal: Principal) -> Hashabl
 
 @asynccontextmanager
 async def _time_to_log_in(settings: Settings) -> AsyncIterator[None]:
-    """No call has begun, so no call's deadline would end a login that the server never answers."""
+    """Give a login half a call's time. No call has begun, so no call's deadline would end it."""
     try:
         async with asyncio.timeout(settings.call_timeout / 2):
             yield

@@ -1,4 +1,4 @@
-"""MCP resources."""
+"""Lists and reads the one MCP resource: the status of the caller's accounts."""
 
 import asyncio
 from typing import Any

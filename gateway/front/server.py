@@ -80,7 +80,7 @@ def build_server(services: Services) -> Server[Any]:
         return list_resources()
 
     async def on_list_resource_templates(*_: object) -> types.ListResourceTemplatesResult:
-        """Clients ask this of any server that has resources."""
+        """Answer with no templates. Clients ask this of any server that has resources."""
         return types.ListResourceTemplatesResult(resource_templates=[])
 
     async def on_read_resource(context: Context, params: types.ReadResourceRequestParams) -> types.ReadResourceResult:

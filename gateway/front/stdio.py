@@ -38,7 +38,10 @@ async def _input_lines(services: Services) -> AsyncIterator[str]:
     lines: asyncio.Queue[str | None] = asyncio.Queue()
 
     def read() -> None:
-        """In a daemon thread, and not through sys.stdin: a read can't be interrupted, and must not delay the exit."""
+        """Queue each line of stdin, then None.
+
+        It runs in a daemon thread and avoids sys.stdin: a read can't be interrupted, and must not delay the exit.
+        """
         with suppress(RuntimeError):  # the loop has closed
             with suppress(OSError), open(0, encoding="utf-8", errors="replace", closefd=False) as stream:
                 for line in stream:

@@ -105,7 +105,7 @@ class Framer:
         return line
 
     def _drop_structure(self) -> bool:
-        """Whether all that is to be dropped has gone."""
+        """Discard what has arrived of an overlong BODYSTRUCTURE. Returns whether none of it is still to come."""
         buffer = self._buffer
         while self._dropping is not None:
             if self._literal_size:

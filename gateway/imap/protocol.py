@@ -70,7 +70,7 @@ class Connection(IMAP4ClientProtocol):  # type: ignore[misc]
 
     @property
     def drained(self) -> bool:
-        """All that has arrived has been read, and no response is half done."""
+        """Whether all that has arrived has been read, and no response is half done."""
         return self.framer.empty and not self._backlog
 
     def submit(self, exchange: Exchange, pieces: list[bytes]) -> Exchange:
@@ -206,7 +206,10 @@ class Connection(IMAP4ClientProtocol):  # type: ignore[misc]
             self._complete(tag, response)
 
     def _receivers(self, kind: str) -> Iterator[Exchange]:
-        """The oldest command that wants this kind. FETCH rows go to all that do: nothing says whose they are."""
+        """The running commands that get untagged data of this kind: the oldest that wants it.
+
+        FETCH rows go to all that want them, since nothing says whose they are.
+        """
         same_folder = False
         for exchange in self.pending.values():
             selects = kind in _FOLDER_DATA and exchange.name in SELECTS

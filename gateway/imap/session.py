@@ -86,7 +86,7 @@ class Session:
 
     @property
     def idle(self) -> bool:
-        """Alive, with no command running and no response half read."""
+        """Whether the connection is alive, with no command running and no response half read. It is not IMAP's IDLE."""
         return self.connection.failure is None and not self.connection.pending and self.connection.drained
 
     def greets_as(self, software: str) -> bool:

@@ -35,7 +35,10 @@ class Folders:
         return next((role for role, folder in self.roles.items() if folder.wire == wire), "")
 
     def find(self, name: str) -> Listed | None:
-        """The exact name, else the role, else the one name that differs only in case or in what does not show."""
+        """The folder that a caller means by `name`, or None.
+
+        It tries the exact name, then the role, then the one name that differs only in case or in what does not show.
+        """
         if exact := next((folder for folder in self.selectable if folder.name == name), None):
             return exact
         loose = _loosely(name)

@@ -120,7 +120,10 @@ def flush_logs() -> None:
 
 
 def configure_logs(level: str, log_format: str | None) -> None:
-    """Callers' text goes in `extra={"fields": {...}}`, where it is escaped, and never in the message."""
+    """Send all logging to stderr.
+
+    Callers' text goes in `extra={"fields": {...}}`, where it is escaped, and never in the message.
+    """
     handler = _Handler()
     handler.setFormatter(_Formatter(as_json=log_format == "json" if log_format else not sys.stderr.isatty()))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)

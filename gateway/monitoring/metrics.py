@@ -4,7 +4,7 @@ _SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 
 
 class Metrics:
-    """Counts nothing: the gateway without --metrics-bind."""
+    """The events that can be counted. This base class counts nothing, and serves without --metrics-bind."""
 
     def call_started(self) -> None:
         pass

@@ -1,1 +1,1 @@
-"""The only package that resolves names and dials."""
+"""Resolves and judges every host that a caller names, and dials the mail servers."""

@@ -136,7 +136,9 @@ class Entry:
             await asyncio.sleep(_POLL_SECONDS)
 
     async def begin(self) -> Receipt | None:
-        """Mark the send as begun. Only if this returns None may the final dot go; else it is as `earlier`.
+        """Mark the send as begun, and return None: only then may the final dot go.
+
+        If another call was first, this returns its receipt or raises, as `earlier` does.
 
         Unless the dot then goes, call `not_sent`, also when this raises or is cancelled.
         """

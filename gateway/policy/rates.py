@@ -64,7 +64,7 @@ class Rates:
         )
 
     async def left(self, kind: Kind, mailbox_key: str, rights: Rights) -> int | None:
-        """What may be charged now; None where there is no limit. No send is left while the store is down."""
+        """How much of a rate is left; None where there is no limit. For sends it is 0 while the store is down."""
         if not (limit := _limit(kind, rights)):
             return None
         try:

@@ -102,7 +102,10 @@ class CallSession:
             return await asyncio.shield(self._opening)
 
     async def once_accepted(self, work: Awaitable[T]) -> T:
-        """The result or error of `work`, unless it went ahead of a login that then fails: that failure comes first."""
+        """Await `work`, and then the verdict of a login that it went ahead of.
+
+        If that login fails, its error is raised in place of the work's result or error.
+        """
         try:
             result = await work
         except GatewayError:

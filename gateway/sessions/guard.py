@@ -80,7 +80,7 @@ class Guard:
         return bool(self._proven_here.get(fingerprint))
 
     async def is_proven(self, fingerprint: str) -> bool:
-        """As `has_worked`, but it waits for a first login in flight, and shares its failure."""
+        """Whether these credentials have worked, after waiting for any first login with them. Raises its failure."""
         while trial := self._trials.get(fingerprint):
             await trial.ended.wait()
             if error := trial.error:
@@ -163,7 +163,7 @@ class _GuessLimits:
     async def allow(
         self, endpoint: Endpoint, credentials: Credentials, caller_address: str, attempt: Attempt, proof: Proof
     ) -> AsyncIterator[None]:
-        """Raises SERVER_BUSY, or lets one login go ahead and counts its failure."""
+        """Let one login go ahead, and count it if it fails. Raises SERVER_BUSY if a limit has been reached."""
         caller = _network_of(caller_address)
         server = self._digest("server", str(endpoint))
         address = self._digest("address", str(endpoint), caller)

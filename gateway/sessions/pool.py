@@ -141,7 +141,10 @@ class SessionPool:
         return Lease(entry, slots, reused, logging_in)
 
     def expect_calls(self, endpoint: Endpoint) -> None:
-        """Have connections ready for a client that has just introduced itself. Anyone can, so it is done sparingly."""
+        """Open spare connections for a client that has just introduced itself.
+
+        Any stranger can cause this, so it is done at most every ten seconds for a server.
+        """
         if not self._expected.get(str(endpoint)):
             self._expected.put(str(endpoint), True, _SPARE_SECONDS / 4)
             self._spares.replenish(endpoint, most=_FEWEST_SPARES)
@@ -283,7 +286,10 @@ async def _log_in_or_close(session: Session, logging_in: _LoggingIn, attempt: At
 
 
 def _forget_once_accepted(login: asyncio.Task[Session]) -> None:
-    """The session and its login refer to each other, which would keep its TLS buffers until the next collection."""
+    """Drop the session's reference to its login task, once that has succeeded.
+
+    The two refer to each other, which would keep the session's TLS buffers until the next garbage collection.
+    """
     if not login.cancelled() and not login.exception():
         login.result().login = None
 

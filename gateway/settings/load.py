@@ -18,7 +18,10 @@ _MIN_TOKEN_LENGTH = 16
 
 
 def load_settings(flags: Mapping[str, Any], environ: Mapping[str, str] = os.environ) -> Settings:
-    """`flags` holds what was typed on the command line, by field name. An empty variable counts as unset."""
+    """Read and check the flags and variables. Raises ConfigError.
+
+    `flags` holds what was typed on the command line, by field name. An empty variable counts as unset.
+    """
     variables = {name: text for name in FLAGS if (text := environ.get(variable_name(name), "").strip())}
     try:
         settings = Settings.model_validate({**variables, **flags, "environment": _environment(environ)})

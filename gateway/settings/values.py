@@ -38,7 +38,7 @@ class HostRule(NamedTuple):
 
 
 def items(value: str | list[str] | tuple[str, ...]) -> list[str]:
-    """Lists repeat or take commas; semicolons and spaces separate too."""
+    """The items of a list value, which may be repeated, or separated by commas, semicolons or spaces."""
     values = [value] if isinstance(value, str) else value
     if not isinstance(values, list | tuple) or not all(isinstance(item, str) for item in values):
         raise ValueError("expected a list of strings")
@@ -93,7 +93,7 @@ def public_host(text: str) -> str:
 
 
 def public_url(text: str) -> str:
-    """The origin, as a browser spells it. People paste it with `/mcp`, or without its scheme."""
+    """The origin of a URL, as a browser spells it. People paste it with `/mcp`, or without its scheme."""
     parts = urlsplit(text.strip() if "://" in text else f"https://{text.strip()}")
     if parts.path.rstrip("/") not in ("", "/mcp") or parts.query or parts.fragment or "@" in parts.netloc:
         raise ValueError("expected an address with no path, such as https://mail.example.org")

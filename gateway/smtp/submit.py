@@ -24,7 +24,7 @@ _MICROSOFT_RECEIPT = re.compile(r"(<[A-Za-z0-9._+=-]{1,150}@[A-Za-z0-9.-]{1,150}
 
 
 async def announce(connection: Connection, message: Approved) -> None:
-    """MAIL and RCPT. Closing the connection after this sends nothing."""
+    """Send MAIL and RCPT. Closing the connection after this delivers nothing."""
     client = connection.client
     refusals: dict[str, SMTPResponse] = {}
     with during("smtp mail"):
@@ -50,7 +50,7 @@ async def announce(connection: Connection, message: Approved) -> None:
 
 
 async def transmit(connection: Connection, message: Approved) -> None:
-    """DATA and the message, without the final dot. Closing the connection after this still sends nothing."""
+    """Send DATA and the message, without the final dot. Closing the connection after this still delivers nothing."""
     with during("smtp data"):
         reply = await _command(connection.client, b"DATA")
         if reply.code != _START_INPUT:
@@ -62,7 +62,7 @@ async def transmit(connection: Connection, message: Approved) -> None:
 
 
 async def commit(connection: Connection, seconds: float) -> str:
-    """The final dot, after `transmit`. It returns only if the server took the message.
+    """Send the final dot, after `transmit`. It returns only if the server took the message.
 
     It gives the Message-ID that the mail went out with if the server names one, else "". Outlook.com replaces ours.
     """
@@ -103,7 +103,7 @@ def wire_pieces(data: bytes) -> Iterator[bytes]:
 
 
 async def _command(client: SMTP, *words: bytes) -> SMTPResponse:
-    """One command before the final dot."""
+    """Send one command that comes before the final dot, so a broken connection means that nothing was sent."""
     try:
         return await client.execute_command(*words)
     except (SMTPException, OSError) as error:

@@ -68,7 +68,7 @@ class Database:
             raise StoreDown("its disk did not answer in time", "Check the disk of --state-dir.", "all") from None
 
     def close(self) -> None:
-        """Each thread closes its connection when its jobs are done, and the process waits for that as it exits."""
+        """Have each thread close its connection when its jobs are done. The process waits for that as it exits."""
         for thread in self._threads.values():
             thread.submit(self._disconnect)
             thread.shutdown(wait=False)
@@ -171,7 +171,7 @@ def _version(connection: sqlite3.Connection) -> int:
 
 
 def _make_tables(connection: sqlite3.Connection) -> None:
-    """Of many processes that open a new folder at once, only the first writes, so the others wait for one sync."""
+    """Make the tables, unless another process just has: of many that open a new folder, only the first writes."""
     with transaction(connection):
         if not _version(connection):
             for statement in _SCHEMA.split(";"):

@@ -59,7 +59,9 @@ def _key(token: str, purpose: str) -> bytes:
 
 
 class Revocations:
-    """Each user has a generation, which `revoke` changes. What was made in an earlier one is dead.
+    """Ends all of a user's records at once.
+
+    Each user has a generation, which `revoke` changes. What was made in an earlier one is dead.
 
     Generations are random, not times, so replicas need not agree on the clock.
     """
@@ -78,7 +80,7 @@ class Revocations:
 
 
 class SealedRecords:
-    """The records of one kind, such as "download". Every method may raise `StoreDown`."""
+    """The records of one kind, such as "link". Every method may raise `StoreDown`."""
 
     def __init__(self, store: Store, kind: str, *, room: Store | None = None) -> None:
         """`room` is a part of `store` that holds the records, for a kind that must not be able to fill all of it."""

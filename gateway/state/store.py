@@ -79,7 +79,10 @@ class Store(Entries):
 
     @abstractmethod
     def password_digest(self, *parts: object) -> str:
-        """As `digest`, under a key that the gateway never writes down. The embedded store's ends with the server."""
+        """As `digest`, under a key that the gateway never writes down.
+
+        With the embedded store, that key is made anew at each start, so these digests do not outlive the server.
+        """
 
     @abstractmethod
     def section(self, name: str, *, brief: bool = False) -> Entries:

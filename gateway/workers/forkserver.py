@@ -102,7 +102,10 @@ class _ForkServer:
         os.close(channel)
 
     def _become_worker(self, channel: int, progress: mmap.mmap) -> None:
-        """Never returns. The worker keeps no descriptor but its socket, and shares no memory with another worker."""
+        """Confine this newly forked process, and answer jobs in it. It never returns.
+
+        The worker keeps no descriptor but its socket, and shares no memory with another worker.
+        """
         try:
             signal.set_wakeup_fd(-1)
             for _, of_another in self._workers.values():

@@ -52,7 +52,7 @@ _NOT_OURS = re.compile(r"[^ -~]")
 
 @dataclass
 class _Task(Generic[T]):
-    """A job on its way."""
+    """A job that is queued or running, and its outcome so far."""
 
     job: Job[T]
     outcome: T | GatewayError
@@ -238,7 +238,10 @@ class Workers:
             self._rest()
 
     async def _fork_spare(self, stateless: bool) -> None:
-        """Only while no job runs: on a busy gateway the spare would be taken before it had rehearsed."""
+        """Fork a spare worker and have it rehearse, if there is none and no job runs.
+
+        On a busy gateway the spare would be taken before it had rehearsed.
+        """
         if stateless in self._spares or not (self._turns.are_over and self._running and self._running.alive):
             return
         with suppress(OSError):
@@ -301,7 +304,7 @@ def _if_alive(worker: Worker | None) -> Worker | None:
 
 
 def _next_tasks(queue: deque[_Task[T]], stateless: bool, sharers: int) -> deque[_Task[T]]:
-    """As many as are worth one message, leaving some for the other workers of the batch."""
+    """Take from `queue` the tasks to send to one worker at once, leaving some for the batch's other workers."""
     tasks: deque[_Task[T]] = deque()
     size, most = 0, min(-(-len(queue) // sharers), _SEND_JOBS if stateless else 2)
     while queue and len(tasks) < most and size < _SEND_BYTES:

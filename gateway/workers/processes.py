@@ -25,7 +25,7 @@ _SLOW_NICENESS = 5
 
 
 class ForkServer:
-    """Starts at once. Nothing here waits for it: requests queue in its socket until it is ready."""
+    """Starts the fork server, and talks to it. Nothing waits for its start: requests queue in its socket."""
 
     def __init__(self, setup: Setup) -> None:
         self._loop = asyncio.get_running_loop()
@@ -71,7 +71,7 @@ class ForkServer:
             self._send()
 
     def stop(self) -> None:
-        """It ends its workers and itself when its socket closes."""
+        """Close the fork server's socket, at which it ends its workers and itself."""
         if not self.alive:
             return
         self.alive = False
@@ -199,7 +199,11 @@ class Worker:
         self._writer.transport.abort()
 
     def _signal(self, number: int) -> None:
-        """Directly if it has been measured, since the fork server may have a queue. Else through that."""
+        """Send the worker a signal.
+
+        It goes directly if psutil knows the process, since the fork server may have a queue; else through the fork
+        server.
+        """
         if self.ended.done():
             return
         if self._process:
@@ -212,6 +216,6 @@ class Worker:
 
 
 def _import_path() -> list[str]:
-    """The server's own, which holds this package even where an import hook found it."""
+    """The fork server's `sys.path`: this process's, and this package's folder in case an import hook found it."""
     entries = (*sys.path, str(Path(gateway.__file__).parents[1]))
     return list(dict.fromkeys(str(Path(entry).absolute()) for entry in entries))

@@ -52,7 +52,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 
 class Sandbox:
-    """Prepared once in the fork server, and entered by each worker."""
+    """The Landlock and seccomp rules. They are prepared once in the fork server, and entered by each worker."""
 
     def __init__(self, private: Collection[Path]) -> None:
         """`private` names files and folders that stay closed even where they lie among the libraries."""
@@ -179,7 +179,7 @@ def _prctl(option: int, first: int, second: int = 0) -> None:
 
 
 def _works(step: Callable[[], object]) -> bool:
-    """Try it in a child process: a service manager's own filter may kill whoever makes the call."""
+    """Whether `step` succeeds in a child process. A service manager's own filter may kill whoever makes the call."""
     if not (child := os.fork()):
         try:
             step()

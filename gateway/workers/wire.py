@@ -168,7 +168,7 @@ def _plain(value: object, blobs: list[bytes]) -> object:
 
 
 def _with_blob(blobs: dict[int, bytes], fields: dict[str, Any]) -> object:
-    """Each blob is given out once, so that an answer cannot multiply itself."""
+    """The blob that a JSON object names, else the object. Each is given once, so an answer cannot multiply itself."""
     if _BYTES in fields:
         return blobs.pop(fields[_BYTES])
     return blobs.pop(fields[_TEXT]).decode() if _TEXT in fields else fields

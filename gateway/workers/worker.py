@@ -63,7 +63,7 @@ class Memory(NamedTuple):
 
 
 def own_memory() -> Memory:
-    """In bytes. Only Linux tells, and only before the sandbox is entered."""
+    """This process's memory, in bytes. It is zero off Linux, and once the sandbox has been entered."""
     with suppress(OSError):
         mapped, resident, files, *_ = map(int, Path("/proc/self/statm").read_bytes().split())
         return Memory(mapped * mmap.PAGESIZE, (resident - files) * mmap.PAGESIZE)

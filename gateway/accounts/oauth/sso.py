@@ -68,7 +68,10 @@ class Person:
 
 
 class IdentityProvider:
-    """Methods raise AUTH_FAILED if the person must sign in again, and CONNECTION_FAILED for any other failure."""
+    """A client of that provider.
+
+    Methods raise AUTH_FAILED if the person must sign in again, and CONNECTION_FAILED for any other failure.
+    """
 
     def __init__(self, settings: Settings, tls: ssl.SSLContext) -> None:
         self._settings = settings
@@ -152,7 +155,7 @@ class IdentityProvider:
 
     @asynccontextmanager
     async def _client(self) -> AsyncIterator[Any]:
-        """Whatever goes wrong inside the block becomes a GatewayError that holds none of the provider's words."""
+        """An OAuth client. A failure in the block becomes a GatewayError that holds none of the provider's words."""
         secret = self._settings.environment.sso_client_secret
         takes_post = "client_secret_post" in self._metadata.get("token_endpoint_auth_methods_supported", ())
         method = "client_secret_post" if takes_post else "client_secret_basic"

@@ -79,7 +79,7 @@ def write_token(app: OAuthApp, token: Token) -> None:
 
 @contextlib.contextmanager
 def locked(app: OAuthApp) -> Iterator[None]:
-    """Keeps other processes from writing. A file error inside the block becomes a GatewayError."""
+    """Hold the token file's lock against other processes. A file error inside the block becomes a GatewayError."""
     from filelock import FileLock, Timeout
 
     path = app.token_file.resolve()

@@ -45,7 +45,10 @@ class _Passwords(Login):
 
 
 class MemoryImap:
-    """Pass `serve` to `asyncio.start_server`. With `starttls`, it offers that upgrade."""
+    """An IMAP server whose users and mail are added by its methods.
+
+    Pass `serve` to `asyncio.start_server`. With `starttls`, it offers that upgrade.
+    """
 
     def __init__(self, starttls: ssl.SSLContext | None = None) -> None:
         self._config = Config(

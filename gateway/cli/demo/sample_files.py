@@ -9,7 +9,7 @@ from pypdf.generic import ContentStream, DictionaryObject, NameObject, NumberObj
 
 
 def pdf(*pages: Iterable[str]) -> bytes:
-    """Each page is its lines of text."""
+    """A PDF with these pages, each given as its lines of text."""
     font = _dictionary(Type=NameObject("/Font"), Subtype=NameObject("/Type1"), BaseFont=NameObject("/Helvetica"))
     writer = PdfWriter()
     for lines in pages:

@@ -60,7 +60,7 @@ def _free_port(wanted: int) -> int:
 
 @contextlib.asynccontextmanager
 async def _mail_servers() -> AsyncIterator[dict[str, str]]:
-    """Yields the variables that point a gateway at them."""
+    """Run the IMAP and SMTP servers, and yield the variables that point a gateway at them."""
     imap = MemoryImap()
     for name, password in PASSWORDS.items():
         await imap.add_user(name, password)

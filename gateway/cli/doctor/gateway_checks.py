@@ -48,7 +48,7 @@ def _settings(given: Given) -> Check:
 
 
 def _line_endings(given: Given) -> list[Check]:
-    """A password is kept byte for byte, so it is the one value that an env file's CRLF spoils."""
+    """Warn of a password that ends in a line break, as from an env file with CRLF. Other values are trimmed."""
     remedy = "Save the file that sets it with LF line endings, and with no line break in the value."
     return [
         Check("variables", "warn", f"{name} ends in a line break, which counts as part of it.", remedy)

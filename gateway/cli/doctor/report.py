@@ -54,9 +54,9 @@ class Report:
 
 
 def failed(name: str, message: str, status: Status = "fail", *, cause: str = "", server_said: str = "") -> Check:
-    """A check that did not pass.
+    """A check that did not pass, from one of our error messages.
 
-    From one of our error messages, whose first sentence says what is wrong and the rest what to do.
+    The message's first sentence says what is wrong, and the rest what to do.
     """
     problem, stop, remedy = message.partition(". ")
     return Check(

@@ -19,7 +19,7 @@ _COOKIE = "account"  # it holds the user's name, and opens nothing but this page
 _CLIENT = "Account page"  # in the audit log
 
 
-class Account:
+class AccountPage:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._revocations = Revocations(services.store)
@@ -107,7 +107,7 @@ class Account:
 
 
 def _ago(moment: float) -> str:
-    """Says when without a date, which would need the visitor's time zone."""
+    """How long ago, as in "3 days ago". A date would need the visitor's time zone."""
     for unit, seconds in (("day", 86400), ("hour", 3600)):
         if (count := int((time.time() - moment) // seconds)) > 0:
             return f"{count} {unit}{'s' * (count > 1)} ago"

@@ -63,5 +63,5 @@ class Browser:
 
 
 def redirect(url: str) -> Response:
-    """303, so that a browser never repeats a form, with its password, at the new address."""
+    """Redirect with 303, so that a browser never repeats a form, with its password, at the new address."""
     return RedirectResponse(url, 303, PRIVATE_HEADERS)

@@ -1,4 +1,4 @@
-"""Who asks for a sign-in, and where it may be sent back to.
+"""OAuth clients: which one asks for a sign-in, and to which addresses the browser may be sent back.
 
 A client is known in one of three ways, and none puts anything in the store:
 - Its id is the URL of its metadata document, which is fetched if `--client-allow` and the address guard agree.
@@ -146,7 +146,10 @@ class Clients:
         return Client(name, tuple(uris), self._digest("client secret", payload) if has_secret else None)
 
     def authenticate(self, client_id: str, secret: str) -> None:
-        """Raises InvalidClientError. A client with a metadata document has no secret, so nothing is fetched."""
+        """Check a client's id and secret. Raises InvalidClientError.
+
+        A client with a metadata document has no secret, so nothing is fetched.
+        """
         if client_id.startswith("https://") and self.allows(client_id):
             return
         expected = self.registered(client_id).secret
@@ -238,7 +241,7 @@ def _without_loopback_port(uri: str) -> str:
 
 
 def _name(claimed: str | None) -> str:
-    """One short line, with nothing invisible that could reorder the page's words around it."""
+    """A client's claimed name as one short line, with nothing invisible that could reorder the page's words."""
     name = " ".join(clean((claimed or "")[: 4 * _MAX_NAME]).split())
     return (name if len(name) <= _MAX_NAME else name[: _MAX_NAME - 1] + "…") or "An unnamed client"
 

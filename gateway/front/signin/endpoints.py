@@ -32,7 +32,7 @@ _SECONDS_FOR_THE_PROVIDER = 5
 
 
 class Endpoints:
-    """Handlers raise Authlib's `OAuth2Error`, and `routes.py` turns it into the answer."""
+    """The handlers of those endpoints. They raise Authlib's `OAuth2Error`, which `routes.py` turns into the answer."""
 
     def __init__(self, services: Services, clients: Clients) -> None:
         self._services = services
@@ -41,7 +41,7 @@ class Endpoints:
         self._base = services.settings.base_url or ""
 
     async def resource_metadata(self, _: Request) -> Response:
-        """RFC 9728."""
+        """Describe `/mcp`, and name the server that issues its tokens (RFC 9728)."""
         metadata = {
             "resource": f"{self._base}/mcp",
             "resource_name": "mail-gateway",
@@ -51,7 +51,7 @@ class Endpoints:
         return _answer(ProtectedResourceMetadata.model_validate(metadata))
 
     async def server_metadata(self, _: Request) -> Response:
-        """RFC 8414."""
+        """List the endpoints, and what they support (RFC 8414)."""
         metadata = {
             "issuer": self._base,
             "authorization_endpoint": f"{self._base}/authorize",
@@ -88,7 +88,7 @@ class Endpoints:
         )
 
     async def revoke(self, request: Request) -> Response:
-        """RFC 7009. Either token ends the whole sign-in, and an unknown one is no error."""
+        """End the whole sign-in of an access or refresh token (RFC 7009). An unknown token is no error."""
         form = await read_form(request)
         client, token = self._authenticate(request, form), required(form, "token")
         if sign_in := await self._sign_ins.open(token, "refresh") or await self._sign_ins.open(token, "access"):

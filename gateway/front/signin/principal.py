@@ -135,7 +135,7 @@ async def signed_in(services: Services, sign_in: SignIn | None, address: str) ->
 def end_blocked_sign_ins(services: Services) -> None:
     """Start to end the sign-ins of the logins that `blocked` names, so that lifting a block revives none.
 
-    The store holds no names to match against a domain. Those sign-ins end when their client next comes.
+    The store holds no names to match against a blocked domain, so those sign-ins end when their client next comes.
     """
 
     async def end_all() -> None:

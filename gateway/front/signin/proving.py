@@ -46,7 +46,7 @@ async def by_password(services: Services, browser: Browser, form: Parameters, cl
 
 
 async def leave_for_provider(services: Services, browser: Browser, errand: Content, *, offline: bool) -> Response:
-    """Send the browser to the provider. `errand` waits in a cookie, for `errand_of`. Raises Refused."""
+    """Send the browser to the provider. `errand` waits in the cookie that `errand_cookie` names. Raises Refused."""
     assert services.sso
     state = secrets.token_urlsafe(16)
     try:

@@ -22,7 +22,7 @@ from gateway.front.signin.principal import store_down
 from gateway.front.signin.proving import errand_cookie
 from gateway.state.store import StoreDown
 
-Page = Callable[[Request, Browser], Awaitable[Response]]
+PageHandler = Callable[[Request, Browser], Awaitable[Response]]
 
 _MAX_BODY = 32 * 1024
 # A client may run in a browser. These endpoints take no cookies, so any site may call them.
@@ -30,9 +30,10 @@ _ANY_ORIGIN = Middleware(CORSMiddleware, allow_origins=["*"], allow_methods=["GE
 
 
 def sign_in_routes(services: Services, hosts: TransportSecuritySettings) -> list[Route]:
-    """`hosts` are the Host and Origin values under which the pages answer."""
+    """Every route of sign-in. `hosts` are the Host and Origin values under which the pages answer."""
     clients = Clients(services.settings.client_allow, services.store, services.network)
-    endpoints, authorize, visits = Endpoints(services, clients), Authorize(services, clients), account.Account(services)
+    endpoints, authorize = Endpoints(services, clients), Authorize(services, clients)
+    visits = account.AccountPage(services)
 
     async def back_from_provider(request: Request, browser: Browser) -> Response:
         answer = request.query_params
@@ -44,7 +45,7 @@ def sign_in_routes(services: Services, hosts: TransportSecuritySettings) -> list
         browser.forget(response, cookie, CALLBACK_PATH)
         return response
 
-    def page(method: str, path: str, handler: Page) -> Route:
+    def page(method: str, path: str, handler: PageHandler) -> Route:
         return _page_route(method, path, handler, services, TransportSecurityMiddleware(hosts))
 
     return [
@@ -81,7 +82,9 @@ def _client_route(method: str, path: str, handler: Callable[[Request], Awaitable
     return Route(path, endpoint, methods=[method, "OPTIONS"], middleware=[_ANY_ORIGIN], max_body_size=_MAX_BODY)
 
 
-def _page_route(method: str, path: str, handler: Page, services: Services, hosts: TransportSecurityMiddleware) -> Route:
+def _page_route(
+    method: str, path: str, handler: PageHandler, services: Services, hosts: TransportSecurityMiddleware
+) -> Route:
     base_url = services.settings.base_url or ""
 
     async def endpoint(request: Request) -> Response:

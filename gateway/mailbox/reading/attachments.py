@@ -46,7 +46,7 @@ async def uuencoded_files(mailbox: Mailbox, message: Message) -> list[Part]:
 
 
 def start_of(message: Message, part: Part) -> File:
-    """Enough of a part that is at hand to tell its kind."""
+    """The decoded start of a part that has been loaded: enough to tell what kind of file it is."""
     data = decode_transfer(message.data.get(part, b"")[:SNIFF_BYTES], part.encoding)
     return File(data, part.filename, part.content_type)
 
@@ -89,7 +89,7 @@ def _granted(answer: T | Refusal) -> T:
 
 
 async def attachment_at(mailbox: Mailbox, message: Message, index: int) -> Part:
-    """Give the result to `part_data` or `part_bytes`."""
+    """The attachment with this index, wrapped files included. Give it to `part_data` or `part_bytes`."""
     found = message.attachments
     if index >= len(found) and (wrapper := wrapper_of(message)):
         found = found + (await unwrap(mailbox, message, wrapper))[1]

@@ -108,7 +108,7 @@ def _at_hand(wants: list[Want]) -> Parts:
 def _wants(
     message: Message, parts: list[Part], characters: int, form: Form, room: int, is_compared: bool
 ) -> list[Want]:
-    """One form of one message takes at most `room` bytes, so that a huge one cannot fail those read with it."""
+    """What to download of one form of a message: at most `room` bytes, so that a huge one cannot fail the others."""
     if form == "preview":
         most, html_limit, text_limit = _MAX_PREVIEW_PARTS, _PREVIEW_HTML_BYTES, 3 * characters
     else:

@@ -224,7 +224,7 @@ async def _message(folder: Opened, row: Row, length: int) -> Message:
 
 
 async def _complete(mailbox: Mailbox, messages: list[Message], length: int) -> None:
-    """Fetch what the first answer could not hold or got wrong. For most mail that is nothing."""
+    """Fetch what the first reply lacked: undescribed parts, long headers, cut file names. Most mail needs none."""
     session = await mailbox.imap()
     await parse_undescribed(mailbox, messages)
     await _complete_headers(session, messages, length)

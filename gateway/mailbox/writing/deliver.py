@@ -243,7 +243,7 @@ class _Sending:
     async def _upload_and_mark(
         self, smtp: Connection, entry: Entry, message: Approved, deadline: Deadline
     ) -> Receipt | None:
-        """All of DATA but the final dot, then `Entry.begin`."""
+        """Send all of DATA but the final dot, then mark the ledger. Returns what `Entry.begin` does."""
         try:
             async with asyncio.timeout_at(deadline.at):
                 self.step = "smtp data"

@@ -1,4 +1,4 @@
-"""From a request to a message.
+"""Turns a request into a message, in two steps.
 
 `plan` settles who gets it, so that policy can judge that before `compose` downloads anything large.
 """

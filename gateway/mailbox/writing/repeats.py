@@ -1,4 +1,4 @@
-"""Knowing a repeated send by its copy in Sent, after the ledger has forgotten it.
+"""Recognises a repeated send by its copy in Sent, after the ledger has forgotten it.
 
 The Message-ID of a send with a key is `<KEY.CONTENT@domain>`, both parts hashes, so Sent can tell a repeat from another
 message under the same key. That of a draft sent without a key, like any that 1.0.0 made, has only one part.

@@ -60,7 +60,7 @@ def content_id_of(part: Part) -> str:
 
 
 def least_size(part: Part) -> int:
-    """What a part's file weighs at the least, known before it is downloaded."""
+    """The smallest size that a part's decoded file can have, which is known before it is downloaded."""
     return part.size // 3 if part.encoding == "quoted-printable" else part.decoded_size * 99 // 100
 
 
