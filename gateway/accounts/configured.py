@@ -5,7 +5,6 @@ from pathlib import Path
 
 from gateway.accounts.account import Account, entry_account, environment_account
 from gateway.accounts.accounts_file import load_accounts_file
-from gateway.accounts.login import Login
 from gateway.accounts.oauth.tokens import Tokens
 from gateway.errors import Code, ConfigError, GatewayError
 from gateway.net.network import Network
@@ -37,9 +36,6 @@ class Accounts:
     def ids(self) -> tuple[str, ...]:
         """The accounts' ids, the default one first."""
         return tuple(account.id for account in self)
-
-    async def login(self, account: str | None) -> Login:
-        return await self.find(account).login()
 
     def find(self, name: str | None) -> Account:
         """The account with this id, else the only one with this address. With no name, the default one."""

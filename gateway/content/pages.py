@@ -1,4 +1,4 @@
-"""Cuts bodies to the room that a result has. Offsets count characters of the whole, cleaned text."""
+"""Cuts bodies into pages that fit a result. Offsets count characters of the whole, cleaned text."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -115,7 +115,7 @@ def has_attachments(root: Part) -> bool:
 
 
 def paper_clips(root: Part) -> Iterator[Part]:
-    """What a person would call attached: logos, signatures and an invitation's own data don't count."""
+    """The parts that a person would call attached: logos, signatures and an invitation's own data don't count."""
     return _files(root, _smallest_photo(root), related=False)
 
 
@@ -160,7 +160,10 @@ def _body_parts(part: Part, html: bool) -> list[Part]:
 
 
 def _smallest_photo(root: Part) -> int:
-    """From what size a picture inside the body is what was sent, not its decoration. The less text, the smaller."""
+    """The size from which a picture inside the body counts as attached, and not as decoration.
+
+    The less text the message has, the smaller that is.
+    """
     texts = [part for part in leaves(root) if _is_body_text(part)]
     plain = [part.size for part in texts if not part.is_html]
     html = sum(part.size for part in texts if part.is_html)

@@ -74,7 +74,10 @@ _LEAST_SAVED = 300
 
 
 class QuoteRemover:
-    """Give `strip` each of a conversation's messages, oldest first, and `remember` those that are then shown."""
+    """Removes from each message of a conversation the quotes and footers that repeat earlier ones.
+
+    Give `strip` each of a conversation's messages, oldest first, and `remember` those that are then shown.
+    """
 
     def __init__(self) -> None:
         self._seen = ""
@@ -155,7 +158,7 @@ class QuoteRemover:
 
 
 def own_words(text: str) -> str:
-    """Without its marked quotes and the lines that introduce them, unless that leaves nothing."""
+    """The text without its marked quotes and the lines that introduce them, unless that leaves nothing."""
     lines = [line for line in text.split("\n") if line.strip()]
     own = [
         line

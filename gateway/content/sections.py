@@ -1,17 +1,17 @@
-"""Finds parts in the first piece of a message, to save asking the server for them.
+"""Finds parts in the prefix of a message that was fetched, to save asking the server for them.
 
-The server's structure is the authority. A part is taken from the piece only if it lies there whole and has exactly
-the size that the server gave; in any doubt it is left out, and fetched.
+The server's structure is the authority. A part is taken from the prefix only if it lies there whole and has exactly the
+size that the server gave; in any doubt it is left out, and fetched.
 """
 
 from gateway.content.headers import header_end
 from gateway.content.parts import Part
 
 
-def cut_sections(root: Part, piece: bytes, *, whole: bool) -> dict[Part, bytes]:
-    """The bytes of each leaf inside `piece`. `whole` says that the piece is all of the message."""
+def cut_sections(root: Part, prefix: bytes, *, whole: bool) -> dict[Part, bytes]:
+    """The bytes of each leaf inside `prefix`. `whole` says that the prefix is all of the message."""
     found: dict[Part, bytes] = {}
-    _cut(root, piece, whole, found)
+    _cut(root, prefix, whole, found)
     return found
 
 

@@ -141,5 +141,5 @@ def _file(file: Attachment, *, inline: bool = False) -> bytes:
 
 
 def is_lines(data: bytes) -> bool:
-    """Whether SMTP can carry it without encoding."""
+    """Whether SMTP can carry these bytes without encoding: they hold no NUL, and no line is too long."""
     return b"\0" not in data and max(map(len, data.splitlines()), default=0) <= _MAX_LINE

@@ -46,7 +46,7 @@ def without_own(addresses: Sequence[Address], own: Sequence[Address]) -> tuple[A
 
 
 def addressee(original: Headers, own: Sequence[Address]) -> Address | None:
-    """Which of `own` the original was written to. Of several in one field, the earliest in `own`."""
+    """Which of `own` the original was written to. If one field names several, the first of them in `own`."""
     for field in _ADDRESSEE_FIELDS:
         written = [address for _, address in original.people(field)]
         if found := next((one for one in own if any(is_own(address, [one]) for address in written)), None):

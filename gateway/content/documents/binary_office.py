@@ -83,7 +83,7 @@ def _slides(sections: list[Node], writer: Writer, wanted: Wanted) -> Output:
 
 
 def _lines(node: object, writer: Writer) -> Iterator[str]:
-    """Any kind of node that is not known here is searched for paragraphs."""
+    """The lines of text in a node of the tree. A kind of node that is not known here is searched for paragraphs."""
     if isinstance(node, list):
         for inner in node:
             yield from _lines(inner, writer)

@@ -48,7 +48,7 @@ def show(value: object, number_format: str = "General") -> str:
 
 @lru_cache(maxsize=256)
 def formatter(number_format: str, epoch: datetime = WINDOWS_EPOCH) -> Callable[[float], str]:
-    """What shows a stored number in this format. Excel stores a date or a time as days since the workbook's epoch."""
+    """A function that shows a stored number in this format. Excel stores dates as days since `epoch`."""
     number_format = number_format[:255]
     if is_date_format(number_format):
         return partial(_date, epoch, is_timedelta_format(number_format))
@@ -111,7 +111,10 @@ def _writer(pattern: _Pattern | None, sign: str) -> Callable[[float], str]:
 
 
 def _pattern(section: str) -> _Pattern | None:
-    """None for General, and for fractions, exponents, scaling and masks: the plain number says those as well."""
+    """Parse one section of a number format.
+
+    It gives None for General, and for fractions, exponents, scaling and masks: the plain number says those as well.
+    """
     around, digits, percent = ["", ""], "", False
     for quoted, escaped, currency, number, other in _TOKEN.findall(section):
         if number and (digits or number.endswith(",")):

@@ -49,14 +49,14 @@ class Theme:
         return {"white": WHITE, "black": BLACK}.get(value) or colour_of(attribute(found, "lastClr") or value)
 
     def fill(self, properties: Element | None) -> Grounds | None:
-        """What these properties paint: nothing for `noFill`, and None if they do not say."""
+        """The colours that these properties paint: none for `noFill`. None if they do not say."""
         for kind in _FILLS:
             if (found := child(properties, kind)) is not None:
                 return frozenset(() if kind == "noFill" else {self.colour(found) if kind == "solidFill" else None})
         return None
 
     def shape_fill(self, shape: Element) -> Grounds:
-        """Empty if what lies behind the shape shows through."""
+        """The colours that fill a shape. Empty if what lies behind the shape shows through."""
         if name_of(shape) in ("pic", "graphicFrame"):
             return UNKNOWN
         if (own := self.fill(child(shape, "spPr"))) is not None:

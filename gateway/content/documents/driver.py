@@ -95,7 +95,7 @@ def member_of(file: File, path: str) -> File | Refusal:
 
 
 def member_to_keep(file: File, path: str) -> File | Refusal:
-    """`member_of`, for a caller that wants the bytes."""
+    """As `member_of`, but it refuses a member that has no bytes of its own to save or download."""
     member = member_of(file, path)
     if isinstance(member, File) and not has_own_bytes(member):
         return Refusal("That member is not stored as a file of its own, so it can only be read as text.")
@@ -103,7 +103,7 @@ def member_to_keep(file: File, path: str) -> File | Refusal:
 
 
 def has_own_bytes(file: File) -> bool:
-    """False for a reader's own subclass of `File`, which points into the file around it."""
+    """Whether `data` is this file's own. A reader's subclass of `File` holds that of the file around it."""
     return type(file) is File
 
 

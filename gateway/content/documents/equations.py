@@ -64,7 +64,7 @@ def equation(element: Element | None) -> str:
 
 
 def _sequence(parent: Element) -> str:
-    """Terms side by side. A space keeps 2 and 1/3 from reading as 21/3."""
+    """Write an element's terms side by side. A space keeps 2 and 1/3 from reading as 21/3."""
     text, before = "", ""
     for element in parent:
         if piece := equation(element):

@@ -53,7 +53,7 @@ def invite(file: File) -> Event:
 
 
 def revision(file: File) -> Revision | None:
-    """Of the event that `invite` describes. None if there is no event, or it has no UID."""
+    """The version of the event that `invite` describes. None if there is no event, or it has no UID."""
     found = _series(file)
     if not found:
         return None

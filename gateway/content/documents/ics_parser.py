@@ -46,14 +46,14 @@ class Component:
         return self.properties.get(name, [])
 
     def first(self, name: str) -> Property:
-        """An empty property if there is none."""
+        """The first property with this name, or an empty one."""
         return self.properties[name][0] if name in self.properties else Property()
 
     def text(self, name: str) -> str:
         return " ".join(found.value for found in self.all(name)).strip()
 
     def onsets(self, year: int) -> list[datetime]:
-        """Of a zone's standard or daylight time: when it last began, up to the end of a year."""
+        """The times at which this STANDARD or DAYLIGHT component began, as far as a date in `year` needs them."""
         if year not in self._onsets:
             self._onsets[year] = list(_onsets(self, datetime(year, 12, 31, 23, 59)))
         return self._onsets[year]
@@ -89,7 +89,10 @@ class Calendar:
                 yield moment
 
     def _zone(self, name: str, local: datetime) -> tzinfo | None:
-        """A place such as Europe/Berlin has its known rules. Any other name means what the calendar says it means."""
+        """The zone that a TZID stands for at a local time.
+
+        A place such as Europe/Berlin has its known rules. Any other name means what the calendar says it means.
+        """
         known, defined = _known_zone(name), self.zones.get(_zone_key(name))
         if defined and not (known and "/" in name):
             with suppress(ValueError, OverflowError):
@@ -136,7 +139,7 @@ def _zone_key(name: str) -> str:
 
 
 def _known_zone(name: str) -> tzinfo | None:
-    """By its Windows name or its IANA name, which a vendor may have prefixed: /mozilla.org/2005/Europe/Berlin."""
+    """The zone with this Windows or IANA name, which a vendor may have prefixed: /mozilla.org/2005/Europe/Berlin."""
     name = name.strip(' "')
     steps = WINDOWS_TO_OLSON.get(name, name).split("/")
     for length in (3, 2) if name.startswith("/") else (len(steps),):

@@ -62,7 +62,7 @@ def starts_readably(file: File) -> bool:
 
 
 def is_plain_text(file: File) -> bool:
-    """Only such a file reads the same from its start alone as from all of it."""
+    """Whether the file is plain text, the only kind whose start can be read without the rest."""
     return not file.data.startswith((b"PK", _COMPOUND_FILE)) and kind_of(file) == "text"
 
 
@@ -76,7 +76,7 @@ def is_picture(data: bytes) -> bool:
 
 
 def kind_of(file: File) -> str:
-    """The name of the module that reads it; or "locked", or "" where there is no reader."""
+    """The name of the module that reads the file; "locked" if it is encrypted; "" for a picture or an unknown kind."""
     data = file.data
     if is_picture(data):
         return ""
@@ -94,7 +94,7 @@ def kind_of(file: File) -> str:
 
 
 def _compound_kind(data: bytes) -> str:
-    """By the streams at its top, since a workbook may embed a document and a document a workbook."""
+    """The kind of an OLE compound file, by its top streams only: a workbook may embed a document, and the reverse."""
     import olefile
 
     compound = olefile.OleFileIO(io.BytesIO(data))
@@ -102,7 +102,7 @@ def _compound_kind(data: bytes) -> str:
 
 
 def _zip_kind(data: bytes) -> str:
-    """By the start of its main part, whatever that is called."""
+    """The kind of a ZIP file, by the start of its main part, whatever that is called."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         entries = {entry.filename.replace("\\", "/").lstrip("/").lower(): entry for entry in archive.infolist()}
 

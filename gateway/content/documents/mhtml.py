@@ -6,7 +6,7 @@ from gateway.content.transfer import decode_transfer
 
 
 def read(file: File) -> Output:
-    """Each sheet, and a document's headers, are pages of their own."""
+    """Yield each HTML or text part as a file. Each sheet, and a document's headers, are parts of their own."""
     tree = MimeTree(file.data.removeprefix(b"\xef\xbb\xbf").lstrip())
     if tree.truncated:
         yield Note("The file has too many parts: some were not read.")

@@ -49,7 +49,7 @@ class _Item:
         return _CHARSETS.get(code_page, f"cp{code_page}") if code_page else ""
 
     def text(self, *tags: int) -> str:
-        """Of the first of these properties that has any."""
+        """The text of the first of these properties that has any."""
         for tag in tags:
             wide, narrow = (self._stream(_name(tag, kind)) for kind in ("001f", "001e"))
             if text := (decode(narrow, self.charset) if narrow else wide.decode("utf-16-le", "replace")).strip("\0"):
@@ -60,7 +60,7 @@ class _Item:
         return self._stream(_name(tag, "0102"))
 
     def size(self, tag: int) -> int | None:
-        """Of a binary property. None if it has no such property."""
+        """The size of a binary property, or None if it is absent."""
         entry = self._entries.get(_name(tag, "0102"))
         return entry.size if entry else None
 
@@ -124,7 +124,7 @@ def _headers(message: _Item) -> Iterator[tuple[str, str]]:
 
 
 def _person(item: _Item, names: tuple[int, ...], addresses: tuple[int, ...]) -> str:
-    """Within Exchange a person may have only a directory path, which is no address."""
+    """A person's name and address. Within Exchange they may have only a directory path: then the name alone."""
     name = item.text(*names)
     address = next((text for text in map(item.text, addresses) if "@" in text and not text.startswith("/")), "")
     return show_person(("" if name == address else name, address)) if address else name

@@ -168,7 +168,7 @@ def _lengths(skimmer: Skimmer) -> tuple[tuple[str, int], ...]:
 
 
 def _words_in(words: tuple[str, ...], xml: bytes) -> list[str]:
-    """Those of the words that these rows may show. It tells only where each value is shown by a plain paragraph."""
+    """Those of the words that these rows may show: all of them, unless each value is shown by a plain paragraph."""
     shown = _SHOWN.findall(xml)
     if not len(shown) == xml.count(b"<text:") == xml.count(b"office:value-type") == xml.count(b"</text:p></table:"):
         return list(words)
@@ -177,7 +177,7 @@ def _words_in(words: tuple[str, ...], xml: bytes) -> list[str]:
 
 
 def _cells(row: Element, walker: Walker) -> Iterator[tuple[int, str]]:
-    """The file holds each cell's text as it is shown, so no number format has to be applied."""
+    """Each filled cell's column and text. The file holds the text as it is shown, so no number format is applied."""
     column = 0
     for cell in row.iterchildren("{*}*"):
         given = attributes(cell)
@@ -189,7 +189,7 @@ def _cells(row: Element, walker: Walker) -> Iterator[tuple[int, str]]:
 
 
 def _value(given: dict[str, str]) -> str:
-    """Some programs write only the value, and leave showing it to the reader."""
+    """A cell's stored value as text. Some programs write only that, and leave showing it to the reader."""
     kind = given.get("value-type")
     if kind == "percentage":
         return f"{number(given.get('value')) * 100:.12g}%"

@@ -71,7 +71,7 @@ class Walker:
         return self._resolved[key]
 
     def text(self, body: Element) -> Iterator[str]:
-        """A text document. The page may be coloured, and a floating shape may lie behind any paragraph."""
+        """The lines of a text document. The page may be coloured, and a floating shape may lie behind any paragraph."""
         shapes = body.iter(*(f"{{*}}{name}" for name in _SHAPES[:-1]))
         floating = any(self.properties(shape).get("wrap") == "run-through" for shape in shapes)
         pages = (page for root in self._roots for page in root.iter("{*}page-layout-properties"))
@@ -88,7 +88,7 @@ class Walker:
                     yield from self.slide(area)
 
     def cell(self, cell: Element, shown: str = "") -> str:
-        """A sheet's cell. `shown` stands in for its paragraphs."""
+        """The text of a sheet's cell, with its comment. `shown` stands in for its paragraphs."""
         look = Look(self._look(cell, PLAIN).struck, grounds=UNKNOWN)
         own = [self._writer.text([(shown, look)])] if shown else []
         others = []
@@ -196,5 +196,5 @@ def _ground(style: dict[str, str]) -> tuple[int, int, int] | None:
 
 
 def _spaced(text: str | None) -> str:
-    """A line end in the XML is only a space."""
+    """The text with each line end as a space, which is all that one means in the XML."""
     return text.replace("\n", " ") if text else ""

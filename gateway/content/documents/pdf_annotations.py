@@ -17,7 +17,7 @@ _NOT_SHOWN = 2 | 32  # the annotation flags Hidden and NoView
 
 
 def has_fields_or_comments(page: pdfium.PdfPage) -> bool:
-    """Asks PDFium, which has the page at hand, so that pypdf parses only the files that need it."""
+    """Whether the page has annotations other than links. PDFium tells, so pypdf parses only the files that need it."""
     for index in range(raw.FPDFPage_GetAnnotCount(page)):
         annotation = raw.FPDFPage_GetAnnot(page, index)
         subtype = raw.FPDFAnnot_GetSubtype(annotation)
@@ -28,7 +28,7 @@ def has_fields_or_comments(page: pdfium.PdfPage) -> bool:
 
 
 class Annotations:
-    """Parses the file only when first asked. Pages are counted from 1."""
+    """A PDF's form values and comments, by page from 1. The file is parsed only when they are first asked for."""
 
     def __init__(self, data: bytes) -> None:
         self._data = data

@@ -48,7 +48,10 @@ class Sight:
 
 
 class _Doubt(Enum):
-    """Why a text may leave no mark. Each kind is drawn apart, so that no text gets credit for the marks of another."""
+    """Why a text may leave no mark on the page.
+
+    The texts of each kind are drawn apart, so that none gets credit for the marks of another kind.
+    """
 
     COLOR = auto()
     COVERED = auto()
@@ -291,7 +294,7 @@ def _closed_up(words: list[Word], kept: set[Word]) -> list[Word]:
 
 
 def _once(words: list[Word]) -> list[Word]:
-    """Without the words that another text has drawn in the same place, for a bolder or a masked look."""
+    """The words, without those that another text has drawn in the same place for a bolder or a masked look."""
     first: dict[tuple[str, Box], int] = {}
     return [word for word in words if first.setdefault((word.text, word.box), word.drawing) == word.drawing]
 

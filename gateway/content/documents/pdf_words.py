@@ -33,7 +33,7 @@ class _Style(NamedTuple):
 
 
 def address_of(handle: Any) -> int:
-    """What tells one of PDFium's objects from another."""
+    """The memory address of one of PDFium's objects, which tells it from the others."""
     return ctypes.addressof(handle.contents) if handle else 0
 
 

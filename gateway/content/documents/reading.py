@@ -97,7 +97,7 @@ class _Window:
         self._position += len(text)
 
     def _add_scan(self, scan: Scan) -> None:
-        """A page's picture goes with the stretch in which the page's label ends."""
+        """Add a scanned page's picture, if the page's label ends within this excerpt."""
         page = self._section.page
         if page is None:
             self.result.pictures.append(scan.render())

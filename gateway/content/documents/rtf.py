@@ -106,7 +106,7 @@ def body_of(data: bytes) -> Body:
 
 
 def _body(document: "_Document") -> Body:
-    """Outlook wraps an HTML mail in RTF. Then the HTML is read, as Outlook would show it."""
+    """The document's text. If it is an HTML mail that Outlook wrapped in RTF, the HTML is read, as Outlook shows it."""
     if document.wraps_html:
         page = html_to_text(_whole_characters(_plain(document.body)))
         return Body(page.text, page.hidden, page.cut)
@@ -142,7 +142,7 @@ class _Document:
         yield from margin("footer")
 
     def _text(self, runs: list[Run]) -> str:
-        """In the runs, a cell ends with U+001F."""
+        """Write runs as lines of text. In the runs, a table's cell ends with U+001F."""
         lines = self.writer.text(runs).split("\n")
         return "\n".join(table_row(line.split("\x1f")) if "\x1f" in line else line.rstrip() for line in lines).strip()
 
@@ -368,7 +368,7 @@ def _plain(runs: list[Run]) -> str:
 
 
 def _whole_characters(text: str) -> str:
-    """RTF writes an emoji as its two UTF-16 halves."""
+    """Join surrogate pairs: RTF writes an emoji as its two UTF-16 halves."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 

@@ -129,7 +129,7 @@ def labelled(label: str, lines: Iterable[str]) -> Iterator[str]:
 
 
 def colour_of(text: str | None) -> Colour | None:
-    """From `FF0000` or `#ff0000`."""
+    """The colour that is written as `FF0000` or `#ff0000`, else None."""
     found = _HEX_COLOUR.match(text or "")
     if not found:
         return None

@@ -78,7 +78,7 @@ def _lines(part: Part, page: _Box | None, writer: Writer) -> Iterator[str]:
 
 
 def _background(layers: list[Element], theme: Theme) -> Grounds:
-    """The slide's own, or else its layout's or its master's."""
+    """The colours of a slide's background: its own, or else its layout's or its master's."""
     for layer in layers:
         if (own := child(layer, "cSld/bg/bgPr")) is not None:
             return theme.fill(own) or UNKNOWN

@@ -47,7 +47,7 @@ def shown_body(html: str, rich_text: Callable[[], bytes | None], plain: str) -> 
 
 
 def content_type_of(name: str) -> str:
-    """By Python's own table. `guess_type` would read the machine's, which a worker may not open."""
+    """The type of a file name, by Python's own table. `guess_type` would read the machine's too."""
     return mimetypes.types_map.get(PurePosixPath(name.lower()).suffix, "application/octet-stream")
 
 

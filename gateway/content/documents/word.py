@@ -60,7 +60,7 @@ def _packaged(data: bytes, writer: Writer) -> Output:
 
 
 def _large_pictures(main: Part) -> Iterator[Member]:
-    """Lists them, since people paste scans and screenshots into a document."""
+    """List the large pictures as members, since people paste scans and screenshots into a document."""
     links = []
     for picture in main.xml.iter("{*}blip", "{*}imagedata"):
         width, height = size_of(next(picture.iterancestors("{*}inline", "{*}anchor", "{*}shape"), picture))

@@ -90,7 +90,7 @@ class Looks:
         return place._replace(grounds=self._shading(own.get("shd")) or place.grounds, hidden=hidden)
 
     def run(self, run: Element, place: Place) -> Look:
-        """Most runs repeat the properties of an earlier one, and have its look."""
+        """The look of a run. It is cached, since most runs repeat the properties of an earlier one."""
         properties = list(run.iterchildren("{*}rPr"))  # a run in an equation has two sets
         written = tuple([(setting.tag, *setting.items()) for each in properties for setting in each.iter()])
         key = place, written, len(run.findtext("{*}t") or "") <= _LONGEST_SHIFTED
@@ -139,7 +139,7 @@ class Looks:
         return place._replace(grounds=grounds, hidden=place.hidden or off_page, table_style=style)
 
     def row(self, row: Element, place: Place) -> Place:
-        """A table's style may shade its first row, its columns or its bands."""
+        """The place of a table's row, with any shading that the table's style gives its first row, columns or bands."""
         is_first = next(row.itersiblings("{*}tr", preceding=True), None) is None
         grounds = place.grounds | self._shading(child(row, "tblPrEx/shd"))
         for style in self._lineage(place.table_style):
@@ -152,7 +152,7 @@ class Looks:
         return place._replace(grounds=self._shading(child(cell, "tcPr/shd")) or place.grounds)
 
     def shape(self, element: Element, place: Place) -> Place:
-        """Inside a drawing or a shape. Any other element changes nothing."""
+        """The place inside a drawing or a shape. For any other element it is `place` itself."""
         name = name_of(element)
         if name == "wsp":
             return place._replace(grounds=self._theme.shape_fill(element) or place.grounds)
@@ -188,7 +188,10 @@ class Looks:
         yield from map(_vml_fill, drawing.iter(*_VML_TAGS))
 
     def _is_off_page(self, left: float, top: float, width: float = 0, height: float = 0) -> bool:
-        """Offsets count from a margin, a column or a paragraph, which may itself lie anywhere on the page."""
+        """Whether a box at these offsets cannot reach the page.
+
+        Offsets count from a margin, a column or a paragraph, which may itself lie anywhere on the page.
+        """
         return not (-self._width - width < left < self._width and -self._height - height < top < self._height)
 
     def _lineage(self, style_id: str) -> list[Element]:
@@ -214,7 +217,7 @@ class Looks:
         return self._theme.named(_THEME_NAMES.get(name, name)) or colour_of(given.get("val"))
 
     def _shading(self, element: Element | None) -> Grounds:
-        """Empty if it paints nothing."""
+        """The colours that a `shd` element paints. Empty if it paints nothing."""
         given = attributes(element)
         pattern, fill = given.get("val", "clear"), colour_of(given.get("fill"))
         if pattern == "solid":
@@ -229,7 +232,7 @@ def _settings(properties: Element | None) -> Settings:
 
 
 def _points(length: str | None, bare_unit: float) -> float:
-    """`bare_unit` is the size in points of a length that names no unit."""
+    """A length in points. `bare_unit` is the size in points of a length that names no unit."""
     text = (length or "").strip()
     return number(text[:-2]) * _POINTS[text[-2:]] if text[-2:] in _POINTS else number(text) * bare_unit
 

@@ -54,7 +54,10 @@ def read(file: File) -> Output:
 
 
 def _workbook_stream(data: bytes) -> bytes:
-    """Old exporters write the records bare. xlrd's own unpacking refuses compound files that Excel opens."""
+    """The workbook's records, out of their compound file unless an old exporter wrote them bare.
+
+    xlrd's own unpacking refuses compound files that Excel opens.
+    """
     if not data.startswith(olefile.MAGIC):
         return data
     compound = olefile.OleFileIO(io.BytesIO(data))
@@ -87,7 +90,7 @@ def _rows(book: Any, table: Any, wanted: Wanted) -> Iterator[Row]:
 
 
 def _style(book: Any, index: int) -> tuple[Callable[[float], str], Look]:
-    """What shows a number in a cell of this style, and the look of its font."""
+    """The function that shows a number in a cell of this style, and the look of its font."""
     style = book.xf_list[index] if index < len(book.xf_list) else None
     key = style.format_key if style else 0
     code = (key in book.format_map and book.format_map[key].format_str) or built_in_format(key)

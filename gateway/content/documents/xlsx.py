@@ -44,7 +44,7 @@ _INDEX = re.compile(rb"0|[1-9]\d*")
 
 
 def _last_row(xml: bytes, before: int) -> int:
-    """A row that has no number follows the one before it."""
+    """The number of the last row in `xml`, after row `before`. A row that has no number follows the one before it."""
     tag = b"<x:row" if xml.endswith(b"</x:row>") else b"<row"
     numbered = _NUMBERED_ROW.match(xml, xml.rfind(tag)) or next(reversed([*_NUMBERED_ROW.finditer(xml)]), None)
     return int(numbered[1]) + xml.count(tag, numbered.end()) if numbered else before + xml.count(tag)
@@ -151,7 +151,7 @@ class _Cells:
         return show(is_on(stored)) if kind == "b" else _unescaped(stored)
 
     def _string(self, index: int) -> str:
-        """The table is read only as far as cells have asked."""
+        """The shared string with this index. The table is read only as far as cells have asked."""
         if index >= len(self._strings):
             self._strings.extend(islice(self._unread, index + 1 - len(self._strings)))
         return self._strings[index]
@@ -197,7 +197,7 @@ _UNSTYLED = _Style(formatter("General"), letters_of("General"))
 
 
 def _styles(workbook: Part, part: Part | None) -> dict[str, _Style]:
-    """By the index that cells name."""
+    """The cell styles, by the index that cells name."""
     if part is None:
         return {}
     epoch = MAC_EPOCH if is_on(attribute(child(workbook.xml, "workbookPr"), "date1904") or "0") else WINDOWS_EPOCH
@@ -214,7 +214,7 @@ def _styles(workbook: Part, part: Part | None) -> dict[str, _Style]:
 
 
 def _listed(styles: Element, table: str, name: str) -> list[Element]:
-    """Some programs write an entry twice, as a choice and its fallback."""
+    """The entries of one table of styles, without fallbacks: some programs write an entry twice."""
     return [
         entry for entry in styles.iterfind(f"{{*}}{table}//{{*}}{name}") if name_of(entry.getparent()) != "Fallback"
     ]
@@ -227,7 +227,7 @@ def _shared_strings(part: Part | None) -> Iterator[str]:
 
 
 def _rich_text(item: Element) -> str:
-    """Text under `rPh` is a guide to pronunciation, which the sheet does not show."""
+    """The text of a string or comment, with its marks. Guides to pronunciation (`rPh`) are not shown, so left out."""
     if len(item) == 1 and not len(only := item[0]):
         return _unescaped(only.text or "")
     runs = []
@@ -254,7 +254,7 @@ def _kind_and_style(attributes: bytes) -> tuple[str | None, str]:
 
 
 def _text_boxes(part: Part, writer: Writer) -> Iterator[str]:
-    """Charts are left out, since they repeat the cells."""
+    """The text of a sheet's text boxes and SmartArt. Charts are left out, since they repeat the cells."""
     for drawn in part.all("drawing"):
         drawing = Drawing(drawn, writer, Theme(None))
         for shape in drawn.xml.iter("{*}sp", "{*}relIds"):

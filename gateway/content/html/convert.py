@@ -163,7 +163,7 @@ class _Walker:
         self._count_comments()
 
     def _look(self, tag: str, attributes: Attributes, from_sheets: Declarations | None, parent: Look) -> Look:
-        """Mail repeats a few styles many times, so each is worked out once under each parent's look."""
+        """An element's look. It is cached for each parent's look, since mail repeats a few styles many times."""
         styling = [item for item in attributes.items() if item[0] in STYLING_ATTRIBUTES]
         key = (parent, tag, "href" in attributes, id(from_sheets), *styling)
         if (look := self._looks.get(key)) is None:
@@ -179,7 +179,7 @@ class _Walker:
         return look
 
     def _set_apart(self, tag: str, look: Look, outer: Look) -> None:
-        """At either edge of an inline tag that a style makes a box of its own: its text must not join the next."""
+        """Write a space or a line end at the edge of an inline tag that a style makes a box of its own."""
         if not (look.display or outer.display) or tag in _BLOCKS or tag in _PARAGRAPHS or look.removed:
             return
         if look.display in _BLOCK_DISPLAYS and tag != "img":
@@ -208,7 +208,7 @@ class _Walker:
         self._link_words.append(text)
 
     def _count_comments(self) -> None:
-        """Templates label their sections with comments. Among several, only one with a sentence is hidden text."""
+        """Count comments as hidden text. Of several, only those with a sentence: the rest label a template."""
         comments = [text for text in self._comments if not text.startswith(_FOR_OUTLOOK)]
         for text in comments:
             if len(comments) == 1 or _SENTENCE.search(text):
@@ -276,7 +276,7 @@ class _Walker:
             self.lines.end_line()
 
     def _input(self, attributes: Attributes, look: Look) -> None:
-        """A form's field, as it was filled in."""
+        """Write a form's field as it was filled in."""
         kind = (attributes.get("type") or "").lower()
         if kind in _TICKS and look.shows_pictures:
             self.lines.write(f" {_TICKS[kind]['checked' in attributes]} ")

@@ -111,7 +111,7 @@ _PLAIN_STYLE = re.compile(r"""(?:[^\\"'(){}\[\]/@]++|/(?!\*)|'[^\\';\n]*+'|"[^\\
 
 
 def parse_style(style: str) -> Declarations:
-    """A `style` attribute. Mail repeats a few declarations in many of them, so each is tokenised only once."""
+    """Parse a `style` attribute. Mail repeats a few declarations in many of them, so each is tokenised only once."""
     if not _PLAIN_STYLE.fullmatch(style):
         return from_nodes(tinycss2.parse_blocks_contents(tokenize(style)))
     found: Declarations = {}
@@ -213,7 +213,10 @@ def _background(tokens: Sequence[Token], words: list[str]) -> Sequence[str]:
 
 
 def _font(tokens: Sequence[Token], words: list[str]) -> Sequence[str]:
-    """The size comes after any style and weight, and before the family, which cannot be left out."""
+    """The size and line height in a `font` shorthand.
+
+    The size comes after any style and weight, and before the family, which cannot be left out.
+    """
     for index, token in enumerate(tokens[:-1]):
         is_weight = token.type == "number" and token.value >= 100
         if not is_weight and (words[index] in FONT_SIZES or number(token) is not None):

@@ -123,7 +123,7 @@ def _extent(style: Style, side: str, em: float) -> float | None:
 
 
 def _is_empty_shape(name: str, sizes: Sequence[float]) -> bool:
-    """Percentages are of 100 here."""
+    """Whether a `clip` or `clip-path` shape leaves nothing to see. Percentages are of 100 here."""
     if name == "rect" and len(sizes) == 4:
         return min(sizes[2] - sizes[0], sizes[1] - sizes[3]) <= _SLIVER
     if name == "inset%" and sizes:

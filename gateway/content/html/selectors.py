@@ -61,7 +61,7 @@ class Matcher:
             raise TooComplex
 
     def match_list(self, tokens: Sequence[Token], outer: Match | None) -> list[Match]:
-        """Each selector of a rule. `outer` is the match of the rule in which this one is nested."""
+        """Match each selector of a rule. `outer` is the match of the rule in which this one is nested."""
         found = []
         for selector in split_at_commas(tokens):
             is_relative = outer and not any("&" in token.serialize() for token in selector)
@@ -76,7 +76,7 @@ class Matcher:
         return Match(elements, max((match.specificity for match in matches), default=0))
 
     def _complex(self, tokens: Sequence[Token], outer: Match | None, start: Match | None = None) -> Match:
-        """Left to right: the elements that match so far decide which of the next compound's do."""
+        """Match one selector, left to right: the elements that match so far decide which of the next compound's do."""
         steps = _steps(tokens)
         if start is None:
             if steps[0][0] != " ":
@@ -90,7 +90,7 @@ class Matcher:
         return Match(elements, specificity)
 
     def _having(self, tokens: Sequence[Token], outer: Match | None) -> Match:
-        """`:has()`, right to left."""
+        """Match the selector inside `:has()`, from right to left."""
         elements, specificity = None, 0
         for combinator, compound in reversed(_steps(tokens)):
             own = self._compound(compound, outer)

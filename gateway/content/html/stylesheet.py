@@ -57,7 +57,7 @@ class _Rule(NamedTuple):
 
 
 def cascade(tree: LexborHTMLParser, size: int, *, quirks: bool) -> Cascade:
-    """`size` is the page's length."""
+    """Apply the page's style sheets to its elements. `size` is the page's length, which sets the budget."""
     reader, found = _Reader(Matcher(tree, size, quirks=quirks)), Cascade()
     try:
         for sheet in tree.tags("style"):
@@ -92,7 +92,7 @@ class _Reader:
             self._read(tinycss2.parse_stylesheet(tokenize(css)), [], outside_layers=True)
 
     def _read(self, nodes: Sequence[Token], matches: list[Match], outside_layers: bool) -> None:
-        """What a sheet or a block holds. `matches` are those of the rule that the block is in."""
+        """Collect the rules in a sheet or a block. `matches` are those of the rule that the block is in."""
         if matches and (declarations := from_nodes(nodes)):
             for elements, specificity in matches:
                 self._matcher.spend(len(elements) * (1 + len(declarations) // 20))
@@ -129,7 +129,10 @@ def _media_applies(tokens: list[Token]) -> bool:
 
 
 def _holds(condition: Iterable[Token], supports: bool = False) -> bool:
-    """Terms joined by `and` or `or`, perhaps after `not`. With `supports`, all but other engines' features hold."""
+    """Whether a media or `@supports` condition holds: terms joined by `and` or `or`, perhaps after `not`.
+
+    With `supports`, all but other engines' features hold.
+    """
     tokens = significant(condition)
     words = {token.lower_value for token in tokens if token.type == "ident"}
     terms = [word in ("all", "screen") for word in words - {"and", "or", "not", "only"}]
@@ -146,7 +149,7 @@ def _holds(condition: Iterable[Token], supports: bool = False) -> bool:
 
 
 def _has_feature(tokens: list[Token]) -> bool:
-    """`min-width: 600px`, `400px <= width < 900px` or `orientation: portrait`."""
+    """Whether the screen meets a media feature: `min-width: 600px`, `400px <= width < 900px` and the like."""
     written = next((token.lower_value for token in tokens if token.type == "ident"), "")
     name = re.sub("-webkit-|min-|max-|device-|any-", "", written)
     if name not in _SIZES:

@@ -140,7 +140,7 @@ def _sum(tokens: list[Token], em: float, whole: float) -> float:
 
 @lru_cache(maxsize=2048)
 def color(value: str, current: Color = BLACK) -> Color | None:
-    """`current` is what `currentcolor` stands for."""
+    """The colour that a value names, or None. `current` is what `currentcolor` stands for."""
     tokens = components(value)
     return color_of(tokens[0], current) if len(tokens) == 1 else None
 

@@ -166,7 +166,7 @@ def _shift(tag: str, style: Style, is_smaller: bool) -> int:
 
 
 def _set_effects(look: Look, style: Style) -> None:
-    """Opacity, filters and masks."""
+    """Apply the style's opacity, filters and masks to `look`."""
     if "opacity" in style:
         look.opacity *= _share(length(style["opacity"], 16, 1))
     if "mask-image" in style and (mask := _painted(style["mask-image"], look.color)):
