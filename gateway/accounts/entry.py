@@ -98,7 +98,7 @@ Host = Annotated[str, _text(parse_host)]
 Port = Annotated[int, PlainValidator(lambda value: parse_port(str(value).removesuffix(".0")))]
 SecurityName = Annotated[Security, _text(parse_security)]
 Url = Annotated[str, _text(_url)]
-File = Annotated[Path, _text(lambda text: Path(_line(text))), AfterValidator(_beside_the_file)]
+FilePath = Annotated[Path, _text(lambda text: Path(_line(text))), AfterValidator(_beside_the_file)]
 
 
 class Entry(BaseModel):
@@ -123,7 +123,7 @@ class Entry(BaseModel):
     smtp_host: Host | None = None
     smtp_port: Port | None = None
     smtp_security: SecurityName | None = None
-    ca_file: File | None = None
+    ca_file: FilePath | None = None
     use_starttls: Switch | None = None
     insecure_skip_verify: Annotated[Switch, AfterValidator(_never)] = False
 
@@ -132,7 +132,7 @@ class Entry(BaseModel):
     ) = None
     oauth_client_id: Line | None = None
     oauth_client_secret: Annotated[Secret, _text(lambda text: Secret(_line(text)))] | None = None
-    oauth_token_file: File | None = None
+    oauth_token_file: FilePath | None = None
     oauth_tenant: Annotated[str, _text(_tenant)] | None = None
     oauth_token_url: Url | None = None
     oauth_device_url: Url | None = None

@@ -30,7 +30,7 @@ _NO_FIELDS: dict[str, Any] = {"type": "object", "properties": {}}
 Context = ServerRequestContext[Any]
 
 
-class Unanswered(GatewayError):
+class Unconfirmed(GatewayError):
     def __init__(self, question: str) -> None:
         super().__init__(Code.NOT_ALLOWED, "The person has not confirmed this message, so nothing was sent.")
         self.question = question
@@ -57,8 +57,8 @@ async def with_confirmation(
         if modern:
             return await run(_answering(params.request_state, (params.input_responses or {}).get(_REQUEST)))
         return await run(_answering(None, None))
-    except Unanswered as unanswered:
-        question = unanswered.question
+    except Unconfirmed as unconfirmed:
+        question = unconfirmed.question
     if modern:
         form = types.ElicitRequestFormParams(message=question, requested_schema=_NO_FIELDS)
         return types.InputRequiredResult(
@@ -67,14 +67,14 @@ async def with_confirmation(
     try:
         answer = await context.session.elicit_form(question, _NO_FIELDS, context.request_id)
     except (MCPError, ValidationError):
-        raise Unanswered(question) from None
+        raise Unconfirmed(question) from None
     return await run(_answering(_digest(question), answer))
 
 
 def _answering(shown: str | None, answer: object) -> Ask:
     async def ask(question: str) -> bool:
         if shown != _digest(question) or not isinstance(answer, types.ElicitResult):
-            raise Unanswered(question)
+            raise Unconfirmed(question)
         return answer.action == "accept"
 
     return ask

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from gateway.accounts.principal import Principal
 from gateway.arguments import parse_arguments
 from gateway.errors import Cause, Code, GatewayError, during, step_of
-from gateway.front.confirm import Unanswered
+from gateway.front.confirm import Unconfirmed
 from gateway.front.services import Services
 from gateway.mailbox.mailbox import Mailbox
 from gateway.mailbox.writing.deliver import Ask
@@ -24,7 +24,7 @@ from gateway.tools.tool import Call, Offer
 from gateway.workers.parser import Parser
 
 T = TypeVar("T")
-Job = Callable[[Call], Awaitable[T]]
+Work = Callable[[Call], Awaitable[T]]
 log = logging.getLogger(__name__)
 
 _WORTH_A_RETRY = (Cause.DROPPED, Cause.PORT_REFUSED, Cause.UNREACHABLE)
@@ -61,7 +61,7 @@ async def call_tool(
         record.folder = getattr(arguments, "folder", None) or ""
         record.destination = getattr(arguments, "destination", "")
 
-        async def job(call: Call) -> Result:
+        async def work(call: Call) -> Result:
             try:
                 return await tool.run(call, arguments)
             except GatewayError as error:
@@ -71,12 +71,12 @@ async def call_tool(
                 raise
 
         return await _run(
-            services, principal, job, record, writes=arguments.writes, early=not arguments.writes, ask=ask
+            services, principal, work, record, writes=arguments.writes, early=not arguments.writes, ask=ask
         )
 
 
-async def run_job(
-    services: Services, principal: Principal, name: str, job: Job[T], *, writes: bool = False, seconds: float = 0
+async def run_as_call(
+    services: Services, principal: Principal, name: str, work: Work[T], *, writes: bool = False, seconds: float = 0
 ) -> T:
     """Run work that is no tool, such as the status resource, as a call like any other. The logs call it `name`.
 
@@ -84,7 +84,7 @@ async def run_job(
     """
     with _recorded(services, principal, name) as record:
         services.rules.require_unblocked(principal.user)
-        return await _run(services, principal, job, record, writes=writes, ask=None, seconds=seconds)
+        return await _run(services, principal, work, record, writes=writes, ask=None, seconds=seconds)
 
 
 def public_error(failure: Exception) -> GatewayError:
@@ -98,7 +98,7 @@ def public_error(failure: Exception) -> GatewayError:
 async def _run(
     services: Services,
     principal: Principal,
-    job: Job[T],
+    work: Work[T],
     record: Record,
     *,
     writes: bool,
@@ -143,7 +143,7 @@ async def _run(
                 )
                 try:
                     async with session:
-                        return await session.once_accepted(job(call))
+                        return await session.once_accepted(work(call))
                 except GatewayError as error:
                     if error.code is Code.AUTH_FAILED and error.cause is not Cause.AUTH_DISABLED:
                         await principal.login_rejected(login)
@@ -193,7 +193,7 @@ def _recorded(services: Services, principal: Principal, tool: str) -> Iterator[R
 
 
 def _outcome(error: BaseException) -> str:
-    if isinstance(error, Unanswered):
+    if isinstance(error, Unconfirmed):
         return "asked"
     if isinstance(error, GatewayError):
         return error.code

@@ -27,7 +27,7 @@ from gateway.accounts.principal import Principal
 from gateway.content.compose.mime import file_name
 from gateway.errors import Cause, Code, GatewayError, step_of
 from gateway.front.authentication import resume
-from gateway.front.dispatch import public_error, run_job
+from gateway.front.dispatch import public_error, run_as_call
 from gateway.front.pages.render import PRIVATE_HEADERS, notice_page, render_page
 from gateway.front.services import Services
 from gateway.mailbox.reading.attachments import attachment_at
@@ -105,7 +105,7 @@ class FileLinks:
             await self._download(request, send, principal, link)
             return None
 
-        async def job(call: Call) -> Response:
+        async def work(call: Call) -> Response:
             _require_tool("draft", principal)
             call.record.folder = link.folder
             await call.session.charge_if_known()
@@ -114,12 +114,12 @@ class FileLinks:
             call.record.action = "page"
             return render_page("upload.html", user=principal.user, megabytes=call.settings.max_attachments_mb)
 
-        return await run_job(self._services, principal, "upload", job, writes=True, seconds=LINK_SECONDS)
+        return await run_as_call(self._services, principal, "upload", work, writes=True, seconds=LINK_SECONDS)
 
     async def _download(self, request: Request, send: Send, principal: Principal, link: Link) -> None:
         begun = False
 
-        async def job(call: Call) -> None:
+        async def work(call: Call) -> None:
             nonlocal begun
             _require_tool("read_attachment", principal)
             call.record.touched(link.folder, [link.uid])
@@ -142,7 +142,7 @@ class FileLinks:
 
         with ExitStack() as held:
             try:  # as a write, since a retry would send the start of the file twice
-                await run_job(self._services, principal, "download", job, writes=True, seconds=LINK_SECONDS)
+                await run_as_call(self._services, principal, "download", work, writes=True, seconds=LINK_SECONDS)
             except GatewayError:
                 if not begun:
                     raise

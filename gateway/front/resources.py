@@ -8,7 +8,7 @@ from mcp import types
 from gateway import __version__
 from gateway.accounts.principal import Principal
 from gateway.errors import Code, GatewayError
-from gateway.front.dispatch import run_job
+from gateway.front.dispatch import run_as_call
 from gateway.front.services import Services
 from gateway.tools import status
 from gateway.tools.framing import to_json
@@ -26,7 +26,7 @@ async def read_resource(services: Services, principal: Principal, uri: str) -> t
     if principal.accounts:
         accounts = await asyncio.gather(*(_configured(services, principal, name) for name in principal.accounts))
     else:  # its one account: a rejected login is a 401, as for a tool
-        accounts = [await run_job(services, principal, "status", status.account_status)]
+        accounts = [await run_as_call(services, principal, "status", status.account_status)]
     text = to_json({"version": __version__, "accounts": accounts})
     return types.ReadResourceResult(
         contents=[types.TextResourceContents(uri=uri, text=text, mime_type="application/json")]
@@ -36,6 +36,6 @@ async def read_resource(services: Services, principal: Principal, uri: str) -> t
 async def _configured(services: Services, principal: Principal, account: str) -> dict[str, Any]:
     """One account's status, or its failure: one broken account does not hide the others."""
     try:
-        return await run_job(services, principal.for_account(account), "status", status.account_status)
+        return await run_as_call(services, principal.for_account(account), "status", status.account_status)
     except GatewayError as error:
         return {"account": account, **status.failure_status(error)}

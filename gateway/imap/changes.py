@@ -83,15 +83,15 @@ async def delete(session: Session, folder: bytes) -> None:
 
 
 async def _change(
-    session: Session, verb: str, uids: Collection[int], arguments: Sequence[encode.Argument], job: str
+    session: Session, verb: str, uids: Collection[int], arguments: Sequence[encode.Argument], action: str
 ) -> None:
-    replies, refusal = await _run(session, verb, uids, arguments, job)
+    replies, refusal = await _run(session, verb, uids, arguments, action)
     if refusal:
         raise _with_doubt(refusal, replies, uids)
 
 
 async def _run(
-    session: Session, verb: str, uids: Collection[int], arguments: Sequence[encode.Argument], job: str
+    session: Session, verb: str, uids: Collection[int], arguments: Sequence[encode.Argument], action: str
 ) -> tuple[list[Reply], GatewayError | None]:
     """Run a UID command on all these messages, and give the replies and the first refusal.
 
@@ -106,12 +106,12 @@ async def _run(
         left: list[int] = []
         for part, reply in zip(sets, replies[-len(sets) :], strict=True):
             if not reply.ok:
-                return replies, reply.error(job)
+                return replies, reply.error(action)
             if limit := reply.message_limit:
                 session.message_limit, lowest = limit
                 named = expand_set(part.encode(), len(uids))
                 if not 0 < lowest <= named[-1]:
-                    return replies, reply.refusal(f"{job} beyond its limit", Code.TOO_LARGE)
+                    return replies, reply.refusal(f"{action} beyond its limit", Code.TOO_LARGE)
                 left += [uid for uid in named if uid < lowest]
         uids = left
     return replies, None

@@ -99,22 +99,22 @@ class Reply:
     def says(self, pattern: str) -> bool:
         return says(pattern, self.text, self._ours)
 
-    def require(self, job: str, otherwise: Code = Code.CONNECTION_FAILED) -> "Reply":
-        """Raise unless the server said OK. `job` completes "refused to ..."."""
+    def require(self, action: str, otherwise: Code = Code.CONNECTION_FAILED) -> "Reply":
+        """Raise unless the server said OK. `action` completes "refused to ..."."""
         if self.ok:
             return self
-        raise self.error(job, otherwise)
+        raise self.error(action, otherwise)
 
-    def error(self, job: str, otherwise: Code = Code.CONNECTION_FAILED) -> GatewayError:
+    def error(self, action: str, otherwise: Code = Code.CONNECTION_FAILED) -> GatewayError:
         """The error for a reply that is not OK: throttling, or else a refusal."""
         if self.throttled:
             return self.noted_in(server_busy(self.endpoint, self.text, quote=True))
-        return self.refusal(job, otherwise)
+        return self.refusal(action, otherwise)
 
-    def refusal(self, job: str, otherwise: Code) -> GatewayError:
+    def refusal(self, action: str, otherwise: Code) -> GatewayError:
         """The error with the advice for this reply's response code. With none known, its code is `otherwise`."""
         code, advice = _REFUSALS.get(self.reason, (otherwise, "Its words follow."))
-        message = f"The IMAP server refused to {job}. {advice}"
+        message = f"The IMAP server refused to {action}. {advice}"
         return self.noted_in(GatewayError(code, message, quoted=self.text, cause=Cause.REFUSED))
 
     def noted_in(self, error: GatewayError) -> GatewayError:

@@ -64,7 +64,7 @@ class Receipt:
 
 
 class Ledger:
-    """Hands out each send's `Entry`. One serves the whole process."""
+    """Hands out each send's `LedgerEntry`. One serves the whole process."""
 
     def __init__(self, store: Store, configured_hosts: Collection[str | None]) -> None:
         self._configured_hosts = configured_hosts
@@ -79,7 +79,7 @@ class Ledger:
     @asynccontextmanager
     async def entry(
         self, smtp_host: str, mailbox: str, content: str, key: str, patience: float
-    ) -> AsyncIterator["Entry"]:
+    ) -> AsyncIterator["LedgerEntry"]:
         """One send's entry, once no other call is at work on it, or after `patience` seconds.
 
         `content` is a hash of all that the caller asked for, and `key` the idempotency key, or "". Raises
@@ -88,7 +88,9 @@ class Ledger:
         give_up = asyncio.get_running_loop().time() + patience
         with _refusing():
             await self._store.ping()  # refuses before any work; and only a store that works is sure of its key
-        entry = Entry(self.store_for(smtp_host), self._remembered, self._corrections, mailbox, content, key, give_up)
+        entry = LedgerEntry(
+            self.store_for(smtp_host), self._remembered, self._corrections, mailbox, content, key, give_up
+        )
         async with _turn(self._turns, entry, give_up):
             yield entry
 
@@ -96,7 +98,7 @@ class Ledger:
         await self._corrections.close()
 
 
-class Entry:
+class LedgerEntry:
     """One send's place in the ledger."""
 
     def __init__(
@@ -281,7 +283,7 @@ class _Corrections:
 
 
 @asynccontextmanager
-async def _turn(turns: Entries, entry: Entry, give_up: float) -> AsyncIterator[None]:
+async def _turn(turns: Entries, entry: LedgerEntry, give_up: float) -> AsyncIterator[None]:
     """Hold the entry's turn, or go on without it at the loop's time `give_up`, unless its holder is uploading."""
     held = {entry.name}
 

@@ -24,7 +24,7 @@ from typing import TypeVar
 from gateway.state.store import StoreDown
 
 T = TypeVar("T")
-Job = Callable[[sqlite3.Connection], T]
+Operation = Callable[[sqlite3.Connection], T]
 
 _VERSION = 1
 _SCHEMA = f"""
@@ -59,29 +59,31 @@ class Database:
         with suppress(StoreDown, OSError):  # opening the database tries again, and says what is wrong
             self._load_key()
 
-    async def run(self, job: Job[T], *, writes: bool, synced: bool = False) -> T:
-        """Run `job` in a thread. What a `synced` job wrote is on the disk when this returns."""
+    async def run(self, operation: Operation[T], *, writes: bool, synced: bool = False) -> T:
+        """Run `operation` in a thread. What a `synced` one wrote is on the disk when this returns."""
         try:
             async with asyncio.timeout(_TIMEOUT_SECONDS):
-                return await asyncio.wrap_future(self._threads[writes].submit(self._run, job, synced, time.monotonic()))
+                return await asyncio.wrap_future(
+                    self._threads[writes].submit(self._run, operation, synced, time.monotonic())
+                )
         except TimeoutError:
             raise StoreDown("its disk did not answer in time", "Check the disk of --state-dir.", "all") from None
 
     def close(self) -> None:
-        """Have each thread close its connection when its jobs are done. The process waits for that as it exits."""
+        """Have each thread close its connection when its work is done. The process waits for that as it exits."""
         for thread in self._threads.values():
             thread.submit(self._disconnect)
             thread.shutdown(wait=False)
 
-    def _run(self, job: Job[T], synced: bool, queued: float) -> T:
-        if queued < getattr(self._open, "locked_out", 0):  # it has waited behind a job that waited in vain
+    def _run(self, operation: Operation[T], synced: bool, queued: float) -> T:
+        if queued < getattr(self._open, "locked_out", 0):  # it has waited behind one that waited in vain
             raise _locked()
         try:
             connection = self._connection()
             if synced != self._open.synced:
                 connection.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
                 self._open.synced = synced
-            return job(connection)
+            return operation(connection)
         except (sqlite3.Error, OSError) as error:
             if _primary_code(error) == sqlite3.SQLITE_BUSY:
                 self._open.locked_out = time.monotonic()

@@ -52,7 +52,7 @@ class Breaker:
         log.info("The state store is back")
 
 
-class Section(Entries):
+class SectionWithStandIn(Entries):
     """A section of a store, for which this process's memory stands in while the store is down."""
 
     def __init__(self, stored: Entries) -> None:

@@ -18,7 +18,7 @@ from redis.backoff import NoBackoff
 from gateway.errors import ConfigError
 from gateway.monitoring.metrics import Metrics
 from gateway.secret import Secret
-from gateway.state.outage import Breaker, Section
+from gateway.state.outage import Breaker, SectionWithStandIn
 from gateway.state.store import Entries, Store, StoreDown, Tally, keyed_hash
 
 T = TypeVar("T")
@@ -70,7 +70,7 @@ class RedisStore(Store):
     def section(self, name: str, *, brief: bool = False) -> Entries:
         section = copy.copy(self)
         section._section = name
-        return Section(section)
+        return SectionWithStandIn(section)
 
     async def get(self, key: str) -> str | None:
         value: str | None = await self._run(lambda: self._redis.get(self._name(key)), writes=False)

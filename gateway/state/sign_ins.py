@@ -27,7 +27,7 @@ from gateway.settings.model import Settings
 from gateway.state.sealed import FOR_GOOD, Content, Revocations, derive, new_token, seal, unseal
 from gateway.state.store import Store
 
-Kind = Literal["code", "access", "refresh"]
+TokenKind = Literal["code", "access", "refresh"]
 
 ACCESS_SECONDS = 3600
 _CODE_SECONDS = 300
@@ -79,7 +79,7 @@ class SignIn:
         return str(self.content["user"])
 
 
-class Tokens(NamedTuple):
+class TokenPair(NamedTuple):
     access: str
     refresh: str
 
@@ -102,7 +102,7 @@ class SignIns:
         await self._add_to_index(user, _hash(key))
         return code
 
-    async def open(self, token: str, kind: Kind) -> SignIn | None:
+    async def open(self, token: str, kind: TokenKind) -> SignIn | None:
         """The sign-in of a live token of this kind, else None."""
         stored = await self._read(_id_in(token))
         opened = stored and unseal(token, kind, stored.tokens.get(kind, {}).get(_hash(token)))
@@ -118,7 +118,7 @@ class SignIns:
         stored = await self._read(_hash(key))
         return await self._unseal(stored, key, scopes) if stored else None
 
-    async def redeem(self, sign_in: SignIn, code: str, verifier: str) -> Tokens | None:
+    async def redeem(self, sign_in: SignIn, code: str, verifier: str) -> TokenPair | None:
         """Spend the code. None if another request was first."""
 
         def spend(stored: Stored) -> bool:
@@ -127,7 +127,7 @@ class SignIns:
 
         return await self._issue(sign_in, sign_in.scopes, spend)
 
-    async def rotate(self, sign_in: SignIn, refresh_token: str, scopes: frozenset[str]) -> Tokens | None:
+    async def rotate(self, sign_in: SignIn, refresh_token: str, scopes: frozenset[str]) -> TokenPair | None:
         """New tokens for a refresh token. None if it has been spent meanwhile."""
         presented = _hash(refresh_token)
 
@@ -176,19 +176,21 @@ class SignIns:
             await self.end(id)
         return sum(stored.is_connected for stored in found.values())
 
-    async def _issue(self, sign_in: SignIn, scopes: frozenset[str], spend: Callable[[Stored], bool]) -> Tokens | None:
-        issued: list[Tokens] = []
+    async def _issue(
+        self, sign_in: SignIn, scopes: frozenset[str], spend: Callable[[Stored], bool]
+    ) -> TokenPair | None:
+        issued: list[TokenPair] = []
 
         def add_tokens(stored: Stored) -> bool:
             if allowed := spend(stored):
                 access = self._add_token(stored, "access", sign_in.key, sorted(scopes), ACCESS_SECONDS)
                 refresh = self._add_token(stored, "refresh", sign_in.key, sorted(sign_in.scopes), FOR_GOOD)
-                issued.append(Tokens(access, refresh))
+                issued.append(TokenPair(access, refresh))
             return allowed
 
         return issued[-1] if await self._change(sign_in.id, add_tokens) else None
 
-    def _add_token(self, stored: Stored, kind: Kind, key: str, scopes: list[str], seconds: float) -> str:
+    def _add_token(self, stored: Stored, kind: TokenKind, key: str, scopes: list[str], seconds: float) -> str:
         token = self._tagged(f"{_hash(key)}.{secrets.token_urlsafe(24)}", kind)
         live = stored.tokens.setdefault(kind, {})
         live[_hash(token)] = seal(token, kind, {"key": key, "scopes": scopes, "expires": round(time.time() + seconds)})
@@ -196,7 +198,7 @@ class SignIns:
             del live[list(live)[1 if kind == "refresh" else 0]]  # the first refresh token may be all its client has
         return token
 
-    def _tagged(self, start: str, kind: Kind) -> str:
+    def _tagged(self, start: str, kind: TokenKind) -> str:
         return start + derive(self._store.digest("token", start), kind)[:_TAG_LENGTH]
 
     async def _change(self, id: str, edit: Callable[[Stored], bool]) -> bool:

@@ -15,7 +15,7 @@ from gateway.monitoring.metrics import Metrics
 from gateway.secret import Secret
 from gateway.state.database import Database, transaction
 from gateway.state.memory import MemorySection
-from gateway.state.outage import Breaker, Section
+from gateway.state.outage import Breaker, SectionWithStandIn
 from gateway.state.store import Entries, Store, StoreDown, Tally, keyed_hash
 from gateway.state.table import MAX_ENTRIES
 
@@ -59,7 +59,7 @@ class SqliteStore(Store):
         section = copy.copy(self)
         section._section = section._room = name
         self._rooms.forgetting.add(name)
-        return Section(section)
+        return SectionWithStandIn(section)
 
     def apart(self, name: str) -> Store:
         apart = copy.copy(self)
@@ -79,27 +79,27 @@ class SqliteStore(Store):
         )
 
     async def swap(self, key: str, old: str, new: str, ttl: float) -> bool:
-        def job(db: Connection) -> bool:
+        def operation(db: Connection) -> bool:
             statement = f"UPDATE entries SET value = ?, expires = ? WHERE {_LIVE} AND value = ?"
             return db.execute(statement, (new, time.time() + ttl, *self._live(key), old)).rowcount == 1
 
-        return await self._write(job)
+        return await self._write(operation)
 
     async def take(self, key: str) -> str | None:
-        def job(db: Connection) -> str | None:
+        def operation(db: Connection) -> str | None:
             with transaction(db):
                 value = self._value(db, key)
                 self._remove(db, key)
             return value
 
-        return await self._write(job)
+        return await self._write(operation)
 
     async def count(self, key: str, change: int, ttl: int) -> Tally:
         def tally(db: Connection) -> Tally:
             row = db.execute(f"SELECT value, expires FROM entries WHERE {_LIVE}", self._live(key)).fetchone()
             return Tally(int(row[0]), row[1] - time.time()) if row else Tally(0, 0)
 
-        def job(db: Connection) -> Tally:
+        def operation(db: Connection) -> Tally:
             with transaction(db):
                 before = tally(db)
                 if before.total + change <= 0:
@@ -109,19 +109,19 @@ class SqliteStore(Store):
                 self._put(db, key, str(after.total), time.time() + after.seconds_left)
             return after
 
-        return await (self._write(job, synced=False) if change else self._read(tally))
+        return await (self._write(operation, synced=False) if change else self._read(tally))
 
     async def spend(self, key: str, amount: int, limit: int, seconds: int) -> bool:
-        def job(db: Connection) -> bool:
+        def operation(db: Connection) -> bool:
             spent = f"SELECT total(amount) FROM spending WHERE {_LIVE}"
             row = (self._section, key, amount, time.time() + seconds)
             statement = f"INSERT INTO spending SELECT ?, ?, ?, ? WHERE ({spent}) <= ?"
             return db.execute(statement, (*row, *self._live(key), float(limit - amount))).rowcount == 1
 
-        return await self._write(job, synced=False)
+        return await self._write(operation, synced=False)
 
     async def spent(self, key: str, newest: int, seconds: int) -> Tally:
-        def job(db: Connection) -> Tally:
+        def operation(db: Connection) -> Tally:
             tally = Tally(0, 0)
             statement = f"SELECT amount, expires FROM spending WHERE {_LIVE} ORDER BY expires DESC"
             for amount, expires in db.execute(statement, self._live(key)).fetchall():
@@ -129,7 +129,7 @@ class SqliteStore(Store):
                     tally = Tally(min(newest, tally.total + amount), expires - time.time())
             return tally
 
-        return await self._read(job)
+        return await self._read(operation)
 
     async def ping(self) -> None:
         await self._write(_probe, synced=False)
@@ -138,14 +138,14 @@ class SqliteStore(Store):
         self._breaker.close()
         self._database.close()
 
-    async def _read(self, job: Callable[[Connection], T]) -> T:
-        return await self._breaker.run(lambda: self._database.run(job, writes=False), writes=False)
+    async def _read(self, operation: Callable[[Connection], T]) -> T:
+        return await self._breaker.run(lambda: self._database.run(operation, writes=False), writes=False)
 
-    async def _write(self, job: Callable[[Connection], T], *, synced: bool = True) -> T:
+    async def _write(self, operation: Callable[[Connection], T], *, synced: bool = True) -> T:
         def swept_first(db: Connection) -> T:
             if time.monotonic() >= self._rooms.next_sweep:
                 _sweep(db, self._rooms)
-            return job(db)
+            return operation(db)
 
         synced = synced and not self._section
         return await self._breaker.run(lambda: self._database.run(swept_first, writes=True, synced=synced), writes=True)

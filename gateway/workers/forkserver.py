@@ -27,7 +27,7 @@ from pathlib import Path
 
 from gateway import content
 from gateway.workers.sandbox import Sandbox
-from gateway.workers.wire import FORK, REQUEST, Event, Setup
+from gateway.workers.wire import FORK, REQUEST, Setup, WorkerEvent
 from gateway.workers.worker import limit_memory, own_memory, peak_memory, work
 
 _FOR_BODIES = ("gateway.content.charset", "gateway.content.html.convert")
@@ -93,12 +93,12 @@ class _ForkServer:
         try:
             pid = os.fork()
         except OSError:
-            self._say(asdict(Event(number, exit_code=os.EX_OSERR)))
+            self._say(asdict(WorkerEvent(number, exit_code=os.EX_OSERR)))
         else:
             if not pid:
                 self._become_worker(channel, progress)
             self._pids[number], self._workers[pid] = pid, (number, progress)
-            self._say(asdict(Event(number, pid, own_memory().private)))
+            self._say(asdict(WorkerEvent(number, pid, own_memory().private)))
         os.close(channel)
 
     def _become_worker(self, channel: int, progress: mmap.mmap) -> None:
@@ -128,7 +128,7 @@ class _ForkServer:
                 exit_code = os.waitstatus_to_exitcode(status)
                 with progress:
                     steps = int.from_bytes(progress, sys.byteorder)
-                self._say(asdict(Event(number, exit_code=exit_code, steps=steps, peak_memory=peak_memory(usage))))
+                self._say(asdict(WorkerEvent(number, exit_code=exit_code, steps=steps, peak_memory=peak_memory(usage))))
 
     def _say(self, message: object) -> None:
         self._control.sendall(json.dumps(message).encode() + b"\n")

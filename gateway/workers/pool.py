@@ -30,7 +30,7 @@ from gateway.settings.model import MEGABYTE
 from gateway.workers import jobs, rehearsals, wire
 from gateway.workers.processes import ForkServer, Worker
 from gateway.workers.turns import WORKER_BYTES, StepAside, Turn, Turns
-from gateway.workers.wire import Answer, Event, Job, Limits, Setup
+from gateway.workers.wire import Answer, Job, Limits, Setup, WorkerEvent
 
 log = logging.getLogger(__name__)
 
@@ -211,7 +211,7 @@ class Workers:
                     queue.appendleft(task)
         return None
 
-    def _limit_passed(self, end: Event) -> str:
+    def _limit_passed(self, end: WorkerEvent) -> str:
         if end.exit_code == -signal.SIGVTALRM:
             return "reading it takes too long"
         # C and Rust code crashes when it is refused memory.

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import gateway
 from gateway.workers import wire
-from gateway.workers.wire import REQUEST, Answer, Event, Setup
+from gateway.workers.wire import REQUEST, Answer, Setup, WorkerEvent
 
 _BOOT = "import sys; sys.path[:] = sys.argv[2:]; from gateway.workers.forkserver import main; main(sys.argv[1])"
 _ENVIRONMENT = {"LC_ALL": "C", "MALLOC_ARENA_MAX": "1"}  # each further arena would count 64 MB against the limit
@@ -80,7 +80,7 @@ class ForkServer:
         for each in (self._control, *(channel for _, channel in self._unsent if channel)):
             each.close()
         for number, worker in self._workers.items():
-            worker.ended.set_result(Event(number, exit_code=-signal.SIGKILL))
+            worker.ended.set_result(WorkerEvent(number, exit_code=-signal.SIGKILL))
         if not self.gaps.done():
             self.gaps.set_result(None)
         self._gone = self._loop.run_in_executor(None, self._process.wait)
@@ -119,7 +119,7 @@ class ForkServer:
         for message in map(json.loads, lines):
             if not self.gaps.done():
                 self.gaps.set_result(message)
-            elif (event := Event(**message)).exit_code is None:
+            elif (event := WorkerEvent(**message)).exit_code is None:
                 self._workers[event.number].began = event
             else:
                 self._workers.pop(event.number).ended.set_result(event)
@@ -143,8 +143,8 @@ class Worker:
         self._rehearsing = False
         self.paused = False
         self._process: Any = None  # psutil's, once it has been measured
-        self.began: Event | None = None
-        self.ended: asyncio.Future[Event] = asyncio.get_running_loop().create_future()
+        self.began: WorkerEvent | None = None
+        self.ended: asyncio.Future[WorkerEvent] = asyncio.get_running_loop().create_future()
 
     async def send(self, batch: list[list[bytes]]) -> None:
         """Send encoded jobs. If the worker has ended, `receive` says so."""

@@ -46,7 +46,7 @@ class Setup:
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
-class Event:
+class WorkerEvent:
     """From the fork server, as a line of JSON: a worker began, or ended. Its first line is its sandbox's gaps."""
 
     number: int

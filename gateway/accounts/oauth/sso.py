@@ -58,7 +58,7 @@ def _habits(issuer: str) -> _Habits:
 
 
 @dataclass(frozen=True, slots=True)
-class Person:
+class SsoUser:
     """Who signed in, by the provider's word."""
 
     logins: tuple[str, ...]  # what their mail login may be, the likeliest first
@@ -95,7 +95,7 @@ class IdentityProvider:
             url, _ = client.create_authorization_url(endpoint, state, verifier, nonce=nonce, scope=scopes, **more)
         return str(url)
 
-    async def redeem(self, code: str, issuer: str | None, nonce: str, verifier: str) -> Person:
+    async def redeem(self, code: str, issuer: str | None, nonce: str, verifier: str) -> SsoUser:
         """Trade the code that the browser brought back. `issuer` is the `iss` that came with it (RFC 9207)."""
         metadata = await self._discover()
         promised = metadata.get("authorization_response_iss_parameter_supported")
@@ -114,7 +114,7 @@ class IdentityProvider:
             if claims.get("email_verified") in (False, "false"):
                 claims.pop("email", None)
             logins = dict.fromkeys(str(claims[name]) for name in self._habits.login_claims if claims.get(name))
-            return Person(tuple(logins), claims.get("name") or "", claims.get("email") or "", token_from(answer))
+            return SsoUser(tuple(logins), claims.get("name") or "", claims.get("email") or "", token_from(answer))
 
     async def refresh(self, refresh_token: Secret) -> Token:
         metadata = await self._discover()

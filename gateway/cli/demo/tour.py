@@ -17,7 +17,7 @@ from gateway.cli.demo.sample_mail import ANN, BOB, THIEF, login_headers
 
 
 @dataclass(frozen=True)
-class Answer:
+class ToolResult:
     """A result's blocks. Each is a sentence, a BEGIN line, the content and an END line."""
 
     blocks: list[str]
@@ -32,17 +32,17 @@ class Answer:
 
 
 @dataclass(frozen=True)
-class Person:
+class DemoUser:
     client: Client
 
-    async def call(self, tool: str, *, expect_error: bool = False, **arguments: Any) -> Answer:
+    async def call(self, tool: str, *, expect_error: bool = False, **arguments: Any) -> ToolResult:
         shown = ", ".join(f"{name}={json.dumps(value)}" for name, value in arguments.items())
         click.secho(f"  > {tool}({shown})", fg="cyan")
         result = await self.client.call_tool(tool, arguments)
         blocks = [block.text for block in result.content if isinstance(block, TextContent)]
         if result.is_error != expect_error:
             raise RuntimeError(f"The tour did not expect this answer: {blocks}")
-        return Answer(blocks)
+        return ToolResult(blocks)
 
 
 async def give_tour(url: str) -> None:
@@ -65,7 +65,7 @@ async def give_tour(url: str) -> None:
         _show((await ann.call("send", to=THIEF, forward=uids["Budget for Q2"], expect_error=True)).blocks[0])
 
 
-async def _triage(ann: Person) -> dict[str, int]:
+async def _triage(ann: DemoUser) -> dict[str, int]:
     _heading("Ann asks: who is waiting for my answer?")
     rows = (await ann.call("search", query="is:needs-reply", preview=50)).data["messages"]
     for row in rows:
@@ -73,7 +73,7 @@ async def _triage(ann: Person) -> dict[str, int]:
     return {row["subject"]: row["uid"] for row in rows}
 
 
-async def _find_invoice(ann: Person) -> None:
+async def _find_invoice(ann: DemoUser) -> None:
     _heading("Find invoice 4711. The number is only inside a PDF, in some folder.")
     (row,) = (await ann.call("search", query="filename:pdf", attachment_text="4711")).data["messages"]
     (match,) = row["matches"]
@@ -82,7 +82,7 @@ async def _find_invoice(ann: Person) -> None:
     _show((await ann.call("read_attachment", **place, pages=match["where"].removeprefix("Page "))).contents[1])
 
 
-async def _clean_up(ann: Person) -> None:
+async def _clean_up(ann: DemoUser) -> None:
     _heading("Who fills my inbox? Trash the top sender's mail. No, put it back.")
     groups = (await ann.call("search", group_by="from", limit=2)).data["groups"]
     for group in groups:
@@ -94,7 +94,7 @@ async def _clean_up(ann: Person) -> None:
         _show(f"{len((await ann.call('organize', **undo)).data['done'])} moved back.")
 
 
-async def _answer_thread(ann: Person, uid: int) -> None:
+async def _answer_thread(ann: DemoUser, uid: int) -> None:
     _heading("Catch me up on the team day, and say yes.")
     thread = await ann.call("read_message", uid=uid, thread=True)
     for message, body in zip(thread.data["messages"], thread.contents[1:], strict=True):
@@ -105,12 +105,12 @@ async def _answer_thread(ann: Person, uid: int) -> None:
 
 
 @contextlib.asynccontextmanager
-async def _connect(url: str, user: str) -> AsyncIterator[Person]:
+async def _connect(url: str, user: str) -> AsyncIterator[DemoUser]:
     async with (
         httpx2.AsyncClient(headers=login_headers(user), timeout=60, trust_env=False) as http,
         Client(streamable_http_client(url, http_client=http)) as client,
     ):
-        yield Person(client)
+        yield DemoUser(client)
 
 
 def _summary(row: dict[str, Any]) -> str:

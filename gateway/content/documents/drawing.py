@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from gateway.content.documents.equations import equation
 from gateway.content.documents.markup import Element, attribute, attributes, child, is_on, name_of, number, value_of
 from gateway.content.documents.output import table_row
-from gateway.content.documents.package import Part
+from gateway.content.documents.package import PackagePart
 from gateway.content.documents.runs import (
     BLACK,
     PLAIN,
@@ -27,7 +27,7 @@ _NEARLY_CLEAR = 5_000  # of 100,000
 
 
 class Theme:
-    def __init__(self, part: Part | None, roles: dict[str, str] | None = None) -> None:
+    def __init__(self, part: PackagePart | None, roles: dict[str, str] | None = None) -> None:
         """`roles` says which of the theme's colours is the background, which the text, and so on."""
         self._roles = _USUAL_ROLES | (roles or {})
         self._colours: dict[str, Colour | None] = {"lt1": WHITE, "dk1": BLACK}
@@ -75,7 +75,7 @@ def is_clear(properties: Element | None) -> bool:
 class Drawing:
     """The text in one part's drawings. The XML is walked, since shapes nest in groups and in alternate content."""
 
-    def __init__(self, part: Part, writer: Writer, theme: Theme) -> None:
+    def __init__(self, part: PackagePart, writer: Writer, theme: Theme) -> None:
         self._part = part
         self._writer = writer
         self._theme = theme

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from gateway.content.clean import clean
 from gateway.content.documents.driver import Refusal, member_of, walk
 from gateway.content.documents.output import File, Note, Reordered, Row, Scan, Section, Wanted, bare, fold
-from gateway.content.documents.selection import Pieces, Selection
+from gateway.content.documents.selection import Pieces, WantedPieces
 
 _SNIPPET_CONTEXT, _LONGEST_SNIPPET = 70, 400
 _NEAR = 1500  # characters
@@ -59,7 +59,7 @@ def find_words(file: File, text: str, listed: range, member: str, wanted: Wanted
     search = _Search(quoted[1] if quoted else text, listed, apart=not quoted)
     # A reader of sheets that rules the words out does not name its sheets, and a selection needs those.
     wanted = replace(wanted, extent=True) if wanted.sheet or wanted.rows else replace(wanted, words=search.words)
-    selection = Selection(walk(replace(opened, wanted=wanted)), wanted)
+    selection = WantedPieces(walk(replace(opened, wanted=wanted)), wanted)
     findings = search.run(selection)
     return selection.refusal or findings
 

@@ -15,7 +15,7 @@ MAX_XML_MB = 40
 _PIECE = 32 * 1024
 
 
-class Link(NamedTuple):
+class Relationship(NamedTuple):
     kind: str
     """The last word of the relationship's type, such as `styles` or `hyperlink`."""
     target: str
@@ -27,18 +27,18 @@ class Package:
     def __init__(self, data: bytes, *, max_xml_mb: int | None = None) -> None:
         self._archive = open_package(data, max_xml_mb=max_xml_mb)
         self._entries = {_key(entry.filename): entry for entry in self._archive.infolist()}
-        self._parts: dict[str, Part] = {}
+        self._parts: dict[str, PackagePart] = {}
 
-    def main(self) -> "Part":
+    def main(self) -> "PackagePart":
         """The document, workbook or presentation. Raises LookupError if there is none."""
-        found = Part(self, "/").first("officeDocument") or self.part("xl/workbook.xml")
+        found = PackagePart(self, "/").first("officeDocument") or self.part("xl/workbook.xml")
         if found is None:
             raise LookupError("no main part")
         return found
 
-    def part(self, path: str) -> "Part | None":
+    def part(self, path: str) -> "PackagePart | None":
         key = _key(path)
-        return self._parts.setdefault(key, Part(self, f"/{key}")) if key in self._entries else None
+        return self._parts.setdefault(key, PackagePart(self, f"/{key}")) if key in self._entries else None
 
     def size(self, path: str) -> int:
         return self._entries[_key(path)].file_size
@@ -49,12 +49,12 @@ class Package:
                 yield piece
 
 
-class Part:
+class PackagePart:
     def __init__(self, package: Package, path: str) -> None:
         self.path = path
         self.package = package
         self._xml: Element | None = None
-        self._links: dict[str, Link] | None = None
+        self._links: dict[str, Relationship] | None = None
 
     def pieces(self) -> Iterator[bytes]:
         return self.package.pieces(self.path)
@@ -73,28 +73,30 @@ class Part:
         return self._xml
 
     @property
-    def links(self) -> dict[str, Link]:
+    def links(self) -> dict[str, Relationship]:
         """Its relationships, by id."""
         if self._links is None:
             listed = self.package.part(PackURI(self.path).rels_uri)
             self._links = {
-                attribute(link, "Id"): Link(attribute(link, "Type").rpartition("/")[2], attribute(link, "Target"))
+                attribute(link, "Id"): Relationship(
+                    attribute(link, "Type").rpartition("/")[2], attribute(link, "Target")
+                )
                 for link in (listed.xml.iter("{*}Relationship") if listed else ())
             }
         return self._links
 
-    def linked(self, link_id: str) -> "Part | None":
+    def linked(self, link_id: str) -> "PackagePart | None":
         """None if the link or the part is missing."""
         if link_id not in self.links:
             return None
         target = self.links[link_id].target.replace("\\", "/")
         return self.package.part(PackURI.from_rel_ref(PackURI(self.path).baseURI, target))
 
-    def all(self, kind: str) -> list["Part"]:
+    def all(self, kind: str) -> list["PackagePart"]:
         found = (self.linked(link_id) for link_id, link in self.links.items() if link.kind == kind)
         return list(dict.fromkeys(part for part in found if part))
 
-    def first(self, kind: str) -> "Part | None":
+    def first(self, kind: str) -> "PackagePart | None":
         return next(iter(self.all(kind)), None)
 
 

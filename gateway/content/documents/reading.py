@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from gateway.content.clean import clean
 from gateway.content.documents.driver import Piece, Refusal, has_own_bytes, member_of, walk
 from gateway.content.documents.output import Extent, File, Hidden, Note, Picture, Row, Scan, Section, Wanted
-from gateway.content.documents.selection import Selection
+from gateway.content.documents.selection import WantedPieces
 from gateway.content.warnings import hidden_text_warning
 
 _MAX_SCANS = 3
@@ -30,7 +30,7 @@ def excerpt(file: File, offset: int, length: int, member: str = "", wanted: Want
     if isinstance(opened, Refusal):
         return opened
     wanted = replace(wanted, extent=offset == 0)
-    selection = Selection(walk(replace(opened, wanted=wanted)), wanted)
+    selection = WantedPieces(walk(replace(opened, wanted=wanted)), wanted)
     size = len(opened.data) if has_own_bytes(opened) else None
     window = _Window(Excerpt(size), offset, offset + length, wanted)
     for _, piece in selection:

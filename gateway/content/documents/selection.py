@@ -8,7 +8,7 @@ from gateway.content.documents.output import TOP_ROWS, Extent, Note, Row, Sectio
 Pieces = Iterable[tuple[str, Piece]]
 
 
-class Selection:
+class WantedPieces:
     """The wanted pieces. Once they have all been taken, `refusal` says why there were none, if that is known."""
 
     def __init__(self, pieces: Pieces, wanted: Wanted) -> None:

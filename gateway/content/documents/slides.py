@@ -8,7 +8,7 @@ from gateway.content.documents import picture
 from gateway.content.documents.drawing import Drawing, Theme
 from gateway.content.documents.markup import Element, attribute, attributes, child, is_on, number
 from gateway.content.documents.output import Extent, File, Note, Output, Picture, Scan, slide
-from gateway.content.documents.package import MAX_XML_MB, Package, Part
+from gateway.content.documents.package import MAX_XML_MB, Package, PackagePart
 from gateway.content.documents.runs import PAPER, UNKNOWN, Grounds, Look, Writer
 
 _SHAPES = ("{*}sp", "{*}pic", "{*}graphicFrame")
@@ -50,11 +50,11 @@ def read(file: File) -> Output:
             yield Note("A slide is missing from the file.")
 
 
-def _picture(part: Part) -> Picture:
+def _picture(part: PackagePart) -> Picture:
     return picture.scaled(part.data())
 
 
-def _lines(part: Part, page: _Box | None, writer: Writer) -> Iterator[str]:
+def _lines(part: PackagePart, page: _Box | None, writer: Writer) -> Iterator[str]:
     layout = part.first("slideLayout")
     master = layout and layout.first("slideMaster")
     layers = [layer.xml for layer in (part, layout, master) if layer]

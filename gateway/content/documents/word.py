@@ -11,7 +11,7 @@ from gateway.content.documents.drawing import ON_ANYTHING, Drawing, Theme
 from gateway.content.documents.equations import equation
 from gateway.content.documents.markup import Element, attribute, child, is_on, name_of, number, parse, value_of
 from gateway.content.documents.output import File, Member, Output, Section, table_row
-from gateway.content.documents.package import MAX_XML_MB, Package, Part
+from gateway.content.documents.package import MAX_XML_MB, Package, PackagePart
 from gateway.content.documents.runs import PLAIN, TICKED, UNTICKED, Look, Run, Writer, apart, labelled, with_target
 from gateway.content.documents.word_looks import Looks, Place, size_of
 from gateway.content.documents.word_numbering import Numbering
@@ -35,7 +35,7 @@ def _packaged(data: bytes, writer: Writer) -> Output:
     looks = Looks(main.xml, styles.xml if styles else None, theme)
     numbering = Numbering([part.xml for part in main.all("numbering") + main.all("styles")])
 
-    def walker(part: Part) -> _Walker:
+    def walker(part: PackagePart) -> _Walker:
         return _Walker(writer, looks, numbering, part, Drawing(part, writer, theme))
 
     def margins(kind: str) -> Iterator[str]:
@@ -59,7 +59,7 @@ def _packaged(data: bytes, writer: Writer) -> Output:
     yield from _large_pictures(main)
 
 
-def _large_pictures(main: Part) -> Iterator[Member]:
+def _large_pictures(main: PackagePart) -> Iterator[Member]:
     """List the large pictures as members, since people paste scans and screenshots into a document."""
     links = []
     for picture in main.xml.iter("{*}blip", "{*}imagedata"):
@@ -70,7 +70,7 @@ def _large_pictures(main: Part) -> Iterator[Member]:
         yield Member(part.path.rpartition("/")[2], part.size, partial(_file, part), inline=False, about="a picture")
 
 
-def _file(part: Part) -> File:
+def _file(part: PackagePart) -> File:
     return File(part.data(), part.path)
 
 
@@ -96,7 +96,7 @@ class _Walker:
         writer: Writer,
         looks: Looks,
         numbering: Numbering,
-        part: Part | None = None,
+        part: PackagePart | None = None,
         drawing: Drawing | None = None,
     ) -> None:
         self._writer = writer

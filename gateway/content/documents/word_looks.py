@@ -13,7 +13,7 @@ from gateway.content.documents.drawing import Theme
 from gateway.content.documents.markup import Element, attribute, attributes, child, is_on, name_of, number, value_of
 from gateway.content.documents.runs import BLACK, PAPER, SHIFTS, UNKNOWN, WHITE, Colour, Grounds, Look, colour_of
 
-Settings = dict[str, Element]
+Properties = dict[str, Element]
 """The properties of a run or paragraph, by name."""
 
 _THEME_NAMES = {"background1": "bg1", "text1": "tx1", "background2": "bg2", "text2": "tx2"}
@@ -61,7 +61,7 @@ class Looks:
         self._defaults = {
             kind: _settings(child(styles, f"docDefaults/{kind}Default/{kind}")) for kind in ("rPr", "pPr")
         }
-        self._resolved: dict[tuple[str, str], Settings] = {}
+        self._resolved: dict[tuple[str, str], Properties] = {}
         self._run_looks: dict[object, Look] = {}
         sizes = [attributes(size) for size in document.iter("{*}pgSz")]
         self._width = max((_points(size.get("w"), _TWIP) for size in sizes), default=0) or 612
@@ -99,7 +99,7 @@ class Looks:
             self._run_looks[key] = self._look(own, place, is_short=key[2])
         return self._run_looks[key]
 
-    def _look(self, own: Settings, place: Place, *, is_short: bool) -> Look:
+    def _look(self, own: Properties, place: Place, *, is_short: bool) -> Look:
         settings = self._inherited(place, "rPr") | self._style(attribute(own.get("rStyle"), "val"), "rPr") | own
 
         def value(name: str) -> str | None:
@@ -202,10 +202,10 @@ class Looks:
             style_id = value_of(lineage[0], "basedOn") or ""
         return lineage
 
-    def _inherited(self, place: Place, kind: str) -> Settings:
+    def _inherited(self, place: Place, kind: str) -> Properties:
         return self._defaults[kind] | self._style(place.table_style, kind) | self._style(place.paragraph_style, kind)
 
-    def _style(self, style_id: str, kind: str) -> Settings:
+    def _style(self, style_id: str, kind: str) -> Properties:
         if (style_id, kind) not in self._resolved:
             layers = (_settings(child(style, kind)) for style in self._lineage(style_id))
             self._resolved[style_id, kind] = {name: found for layer in layers for name, found in layer.items()}
@@ -227,7 +227,7 @@ class Looks:
         return frozenset({fill} if fill else ())
 
 
-def _settings(properties: Element | None) -> Settings:
+def _settings(properties: Element | None) -> Properties:
     return {} if properties is None else {name_of(element): element for element in properties}
 
 

@@ -10,7 +10,7 @@ from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum, SheetVis
 
 from gateway.content.documents.cells import built_in_format, rules_out, show
 from gateway.content.documents.output import Extent, File, Output, Row, sheet, sheet_row
-from gateway.content.documents.package import Package, Part
+from gateway.content.documents.package import Package, PackagePart
 
 _ROW, _FORMAT, _STYLE, _SHEET, _BEGIN_CELL_STYLES = 0, 44, 47, 156, 617
 _NUMBER_CELLS = (2, 5, 9)
@@ -73,7 +73,7 @@ def _string(record: bytes, start: int) -> tuple[str, int]:
     return record[start + 4 : end].decode("utf-16-le", "replace"), end
 
 
-def _sheet_parts(workbook: Part) -> dict[str, Part]:
+def _sheet_parts(workbook: PackagePart) -> dict[str, PackagePart]:
     parts = {}
     for kind, record in _records(workbook.data()):
         if kind == _SHEET:

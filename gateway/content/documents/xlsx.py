@@ -31,7 +31,7 @@ from gateway.content.documents.markup import (
     value_of,
 )
 from gateway.content.documents.output import Extent, File, Note, Output, Row, Wanted, bare, sheet, sheet_row
-from gateway.content.documents.package import Package, Part
+from gateway.content.documents.package import Package, PackagePart
 from gateway.content.documents.runs import SHIFTS, TICKED, UNTICKED, Look, Writer, marked
 from gateway.content.documents.skimming import Dialect, Skimmer, searched_form
 from gateway.content.marks import struck
@@ -91,7 +91,7 @@ def _numbered(skimmer: Skimmer, batches: Iterator[bytes]) -> Iterator[Element]:
             release(row)
 
 
-def _length(part: Part) -> int:
+def _length(part: PackagePart) -> int:
     """The last row that has a value. The size that a sheet states is often wrong."""
     skimmer, last = Skimmer(part.pieces, _DIALECT), 0
     for row in _numbered(skimmer, skimmer.ends()):
@@ -100,7 +100,7 @@ def _length(part: Part) -> int:
     return last
 
 
-def _rows(part: Part, cells: "_Cells", wanted: Wanted) -> Iterator[Row]:
+def _rows(part: PackagePart, cells: "_Cells", wanted: Wanted) -> Iterator[Row]:
     skimmer = Skimmer(part.pieces, _DIALECT)
     for row in _numbered(skimmer, skimmer.wanted(wanted, cells.words_in)):
         if text := sheet_row(cells.of(row)):
@@ -111,8 +111,8 @@ def _rows(part: Part, cells: "_Cells", wanted: Wanted) -> Iterator[Row]:
 class _Cells:
     """Turns a workbook's cells into text, through its styles and its shared strings."""
 
-    def __init__(self, workbook: Part, words: tuple[str, ...]) -> None:
-        def part(kind: str) -> Part | None:
+    def __init__(self, workbook: PackagePart, words: tuple[str, ...]) -> None:
+        def part(kind: str) -> PackagePart | None:
             return workbook.first(kind) or workbook.package.part(f"xl/{kind}.xml")
 
         self._styles = _styles(workbook, part("styles"))
@@ -196,7 +196,7 @@ class _Cells:
 _UNSTYLED = _Style(formatter("General"), letters_of("General"))
 
 
-def _styles(workbook: Part, part: Part | None) -> dict[str, _Style]:
+def _styles(workbook: PackagePart, part: PackagePart | None) -> dict[str, _Style]:
     """The cell styles, by the index that cells name."""
     if part is None:
         return {}
@@ -220,7 +220,7 @@ def _listed(styles: Element, table: str, name: str) -> list[Element]:
     ]
 
 
-def _shared_strings(part: Part | None) -> Iterator[str]:
+def _shared_strings(part: PackagePart | None) -> Iterator[str]:
     for _, item in stream(part.pieces(), "si") if part else ():
         yield _rich_text(item)
         release(item)
@@ -253,7 +253,7 @@ def _kind_and_style(attributes: bytes) -> tuple[str | None, str]:
     return given[b"t"].decode() if b"t" in given else None, given.get(b"s", b"0").decode()
 
 
-def _text_boxes(part: Part, writer: Writer) -> Iterator[str]:
+def _text_boxes(part: PackagePart, writer: Writer) -> Iterator[str]:
     """The text of a sheet's text boxes and SmartArt. Charts are left out, since they repeat the cells."""
     for drawn in part.all("drawing"):
         drawing = Drawing(drawn, writer, Theme(None))
@@ -264,7 +264,7 @@ def _text_boxes(part: Part, writer: Writer) -> Iterator[str]:
                 yield f"Text box: {text}"
 
 
-def _tick_boxes(part: Part) -> Iterator[str]:
+def _tick_boxes(part: PackagePart) -> Iterator[str]:
     """A form's tick boxes and option buttons. Excel keeps them in VML, which is often not well-formed."""
     for drawn in part.all("vmlDrawing"):
         for control in salvage(drawn.data().replace(b"<br>", b" ")).iter("{*}ClientData"):
@@ -277,7 +277,7 @@ def _tick_boxes(part: Part) -> Iterator[str]:
                 yield f"Tick box{where}: {mark} {' '.join(''.join(label).split())}".rstrip()
 
 
-def _comments(part: Part) -> Iterator[str]:
+def _comments(part: PackagePart) -> Iterator[str]:
     for comments in part.all("comments"):
         for _, item in stream(comments.pieces(), "comment"):
             yield f"Comment on {item.get('ref')}: {' '.join(_rich_text(item).split())}"

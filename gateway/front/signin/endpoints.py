@@ -22,7 +22,7 @@ from gateway.front.signin.parameters import Parameters, check_resource, optional
 from gateway.front.signin.principal import current_sso_token, signed_in
 from gateway.front.signin.scopes import grantable_scopes
 from gateway.monitoring.audit import Record
-from gateway.state.sign_ins import ACCESS_SECONDS, Kind, SignIn, Tokens
+from gateway.state.sign_ins import ACCESS_SECONDS, SignIn, TokenKind, TokenPair
 
 log = logging.getLogger(__name__)
 
@@ -98,7 +98,7 @@ class Endpoints:
             self._services.audit.answered(Record("sign_out", sign_in.user, address, sign_in.client), "ok")
         return Response(headers=NO_STORE)
 
-    async def _redeem(self, form: Parameters, client: str) -> tuple[Tokens | None, frozenset[str]]:
+    async def _redeem(self, form: Parameters, client: str) -> tuple[TokenPair | None, frozenset[str]]:
         code, verifier = required(form, "code"), required(form, "code_verifier")
         sign_in = await self._open(code, "code", client, verifier)
         asked = sign_in.content["request"]
@@ -111,7 +111,7 @@ class Endpoints:
             raise InvalidGrantError("redirect_uri differs from that of the authorization request.")
         return await self._sign_ins.redeem(sign_in, code, verifier), sign_in.scopes
 
-    async def _refresh(self, form: Parameters, client: str) -> tuple[Tokens | None, frozenset[str]]:
+    async def _refresh(self, form: Parameters, client: str) -> tuple[TokenPair | None, frozenset[str]]:
         token = required(form, "refresh_token")
         sign_in = await self._open(token, "refresh", client)
         scopes = frozenset(requested_scopes(form)) or sign_in.scopes
@@ -119,7 +119,7 @@ class Endpoints:
             raise InvalidScopeError("A refresh cannot add to the scopes that the person granted.")
         return await self._sign_ins.rotate(sign_in, token, scopes), scopes
 
-    async def _open(self, token: str, kind: Kind, client: str, verifier: str = "") -> SignIn:
+    async def _open(self, token: str, kind: TokenKind, client: str, verifier: str = "") -> SignIn:
         """The sign-in, if it is this client's and neither the admin nor the provider has ended it since."""
         if (sign_in := await self._sign_ins.open(token, kind)) is None:
             if await self._sign_ins.end_if_replayed(token, verifier):

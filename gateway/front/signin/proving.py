@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 from starlette.responses import Response
 
-from gateway.accounts.oauth.sso import CALLBACK_PATH, Person
+from gateway.accounts.oauth.sso import CALLBACK_PATH, SsoUser
 from gateway.errors import Cause, Code, GatewayError
-from gateway.front.dispatch import run_job
+from gateway.front.dispatch import run_as_call
 from gateway.front.services import Services
 from gateway.front.signin.browser import Browser, redirect
 from gateway.front.signin.parameters import Parameters
@@ -63,7 +63,7 @@ def errand_cookie(state: str) -> str:
     return f"sso-{state}"
 
 
-async def by_provider(services: Services, browser: Browser, answer: Parameters, client: str) -> tuple[Content, Person]:
+async def by_provider(services: Services, browser: Browser, answer: Parameters, client: str) -> tuple[Content, SsoUser]:
     """The login that the provider's answer yields, once the server has accepted it. Raises Refused."""
     assert services.sso
     if not answer.get("code"):
@@ -95,7 +95,7 @@ async def _try(services: Services, browser: Browser, login: Content, client: str
 
     settings, rights = services.settings, services.rules.rights
     applicant = Applicant(settings=settings, rights_of=rights, address=browser.address, client=client, content=login)
-    await run_job(services, applicant, "sign_in", log_in)
+    await run_as_call(services, applicant, "sign_in", log_in)
 
 
 def _refused(error: GatewayError, if_rejected: str) -> Refused:

@@ -30,7 +30,7 @@ from gateway.mailbox.writing.request import Request
 from gateway.monitoring.audit import Audit, Record
 from gateway.monitoring.metrics import Metrics
 from gateway.policy import approval
-from gateway.policy.ledger import Entry, Ledger, Receipt, still_uploading
+from gateway.policy.ledger import Ledger, LedgerEntry, Receipt, still_uploading
 from gateway.policy.rates import Rates
 from gateway.sessions.call_session import CallSession, Deadline
 from gateway.sessions.smtp import SmtpLogins
@@ -179,7 +179,7 @@ class _Sending:
             return error
         return None
 
-    async def _earlier(self, entry: Entry) -> Receipt | None:
+    async def _earlier(self, entry: LedgerEntry) -> Receipt | None:
         """The receipt of the same send before, from the ledger or else from the Sent folder."""
         if (receipt := await entry.earlier()) or not self._identity.short_id:
             return receipt
@@ -194,7 +194,9 @@ class _Sending:
             message = f"This call sent nothing, as the Sent folder could not be checked for a repeat. {error.message}"
             raise error.reworded(message) from None
 
-    async def _send(self, smtp: Connection, entry: Entry, imap_login: asyncio.Task[GatewayError | None]) -> Receipt:
+    async def _send(
+        self, smtp: Connection, entry: LedgerEntry, imap_login: asyncio.Task[GatewayError | None]
+    ) -> Receipt:
         self.step = "compose"
         planned = await plan(self._mailbox, self._author, self._request, self._record)
         content, message = await self._approved(planned)
@@ -215,7 +217,7 @@ class _Sending:
         await entry.sent(receipt)
         return receipt
 
-    async def _hand_over(self, smtp: Connection, entry: Entry, message: Approved) -> Receipt | None:
+    async def _hand_over(self, smtp: Connection, entry: LedgerEntry, message: Approved) -> Receipt | None:
         """Give the server the message. If another call has sent it meanwhile, return that one's receipt instead."""
         self.step = "smtp envelope"
         await announce(smtp, message)
@@ -241,9 +243,9 @@ class _Sending:
         return None
 
     async def _upload_and_mark(
-        self, smtp: Connection, entry: Entry, message: Approved, deadline: Deadline
+        self, smtp: Connection, entry: LedgerEntry, message: Approved, deadline: Deadline
     ) -> Receipt | None:
-        """Send all of DATA but the final dot, then mark the ledger. Returns what `Entry.begin` does."""
+        """Send all of DATA but the final dot, then mark the ledger. Returns what `LedgerEntry.begin` does."""
         try:
             async with asyncio.timeout_at(deadline.at):
                 self.step = "smtp data"
