@@ -1,4 +1,4 @@
-"""Every flag, declared once. The command line, the `MAIL_*` variables and the reference are made from this."""
+"""Every flag, declared once. The command line and the `MAIL_*` variables are made from this."""
 
 import secrets
 from dataclasses import dataclass, field
