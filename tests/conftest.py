@@ -28,6 +28,7 @@ Gateways (support/gateway.py, clients.py, results.py)
                     .http(method, path)
     a result        .data (the Computed object) .texts .images .frames .code (None, "NOT_ALLOWED", -32040) .text .status
     connect         connect(user, headers=None): a client like `client`, for any user or route
+    counting        the same, for a test that counts round trips
     gateway         gateway(*flags, env={}): shared by all tests that ask for the same
                     .client(user, headers) .url .port .log .process
     start_gateway   the same, but this test's own: to signal it, or where flags name this test's files or ports
@@ -252,6 +253,12 @@ def stdio(own, gateway_env):
 @pytest.fixture(scope="session")
 def connect(gateway):
     return gateway(*ALLOW_ALL).client
+
+
+@pytest.fixture(scope="session")
+def counting(gateway):
+    """A gateway learns a server's habits by its port, and ports are reused. So this one never meets a faulty server."""
+    return gateway(*ALLOW_ALL, "--log-format", "json").client
 
 
 @pytest.fixture

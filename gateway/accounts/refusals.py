@@ -43,8 +43,9 @@ _TURNED_OFF = {
 
 def says(pattern: str, text: str, ours: str = "") -> bool:
     """Whether the server's `text` has words that match, other than words of `ours`, which it may have repeated."""
-    ours = ours.lower()
-    return any(found[0].lower() not in ours for found in re.finditer(pattern, text[:_MAX_JUDGED], re.IGNORECASE))
+    words = (found[0] for found in re.finditer(pattern, text[:_MAX_JUDGED], re.IGNORECASE))
+    # A status code such as 451 is not ours for standing inside a longer number.
+    return any(not re.search(rf"(?<!\d){re.escape(word)}(?!\d)", ours, re.IGNORECASE) for word in words)
 
 
 def is_rate_limit(text: str, ours: str = "") -> bool:

@@ -13,6 +13,7 @@ from gateway.content.transfer import decoded_size
 
 MAX_DEPTH = 40
 MAX_PARTS = 500
+MAX_INVITATION_BYTES = 1024 * 1024
 
 _REPORT_TYPES = frozenset(
     {

@@ -11,7 +11,7 @@ from functools import partial
 
 from gateway.content.documents.revision import Revision
 from gateway.content.pacing import paced
-from gateway.content.parts import calendar_part
+from gateway.content.parts import MAX_INVITATION_BYTES, calendar_part
 from gateway.imap.bodystructure import to_part
 from gateway.imap.encode import Argument
 from gateway.imap.fetch import header_fields, peek
@@ -22,7 +22,7 @@ from gateway.mailbox.reading.message import Message, Want, load_parts
 from gateway.mailbox.search_each import search_each
 from gateway.workers import jobs
 
-MAX_INVITATION_BYTES = 1024 * 1024
+NOT_ALL_CHECKED = "Not all later mail could be checked: this invitation may have been cancelled or replaced."
 _MAX_PER_FOLDER = 500  # of the sender's later mail
 _MAX_CALENDARS = 200
 _MAX_ADDRESS = 254
@@ -49,22 +49,26 @@ class _Calendar:
     revision: Revision
 
 
-async def superseding(mailbox: Mailbox, messages: Sequence[Message]) -> dict[Message, Newer]:
-    """For each of `messages` whose invitation no longer holds, the latest message that voids it. Trash counts too."""
+async def superseding(mailbox: Mailbox, messages: Sequence[Message]) -> tuple[dict[Message, Newer], bool]:
+    """For each of `messages` whose invitation no longer holds, the latest message that voids it. Trash counts too.
+
+    The second result is false if some later mail could not be looked at.
+    """
     invitations = [
         found
         for found in await _calendars(mailbox, messages)
         if found.revision.method == "REQUEST" and found.revision.uid and not found.revision.cancelled
     ]
     if not invitations:
-        return {}
-    later = await _calendars(mailbox, await _later_mail(mailbox, invitations))
+        return {}, True
+    mail, complete = await _later_mail(mailbox, invitations)
+    later = await _calendars(mailbox, mail)
     void = {}
     for invitation in invitations:
         if newer := [other for other in later if _supersedes(other, invitation)]:
             newest = max(newer, key=lambda other: _version(other.revision))
             void[invitation.message] = Newer(newest.message.folder.name, newest.message.uid, newest.revision.cancelled)
-    return void
+    return void, complete
 
 
 def _version(revision: Revision) -> tuple[int, str, bool]:
@@ -87,10 +91,10 @@ def _authors(invitation: _Calendar) -> set[str]:
     return {address for address in named if "@" in address and address.isprintable() and len(address) <= _MAX_ADDRESS}
 
 
-async def _later_mail(mailbox: Mailbox, invitations: Sequence[_Calendar]) -> list[Message]:
-    """The mail with calendar data that the invitations' authors have sent since, with only From for headers."""
+async def _later_mail(mailbox: Mailbox, invitations: Sequence[_Calendar]) -> tuple[list[Message], bool]:
+    """The mail with calendar data that the invitations' authors have sent since, and whether that is all of it."""
     if not (authors := sorted(set().union(*map(_authors, invitations)))):
-        return []
+        return [], True
     criteria: list[Argument] = ["OR"] * (len(authors) - 1)
     for address in authors:
         criteria += ["FROM", address.encode()]
@@ -106,7 +110,7 @@ async def _later_mail(mailbox: Mailbox, invitations: Sequence[_Calendar]) -> lis
     try:
         found = await search_each(session, places, partial(search, criteria=criteria))
     except SearchRefused:
-        return []
+        return [], False
     fetches = [
         (folder, fetch_in(session, folder, uids[-_MAX_PER_FOLDER:], *_ITEMS)) for folder, uids in found.uids if uids
     ]
@@ -116,7 +120,8 @@ async def _later_mail(mailbox: Mailbox, invitations: Sequence[_Calendar]) -> lis
             root = await paced(row.length, to_part, row.structure)
             if calendar_part(root):
                 later.append(Message(folder, uid, root, prefix=row.section("HEADER.FIELDS") or b""))
-    return later[:_MAX_CALENDARS]
+    cut = len(later) > _MAX_CALENDARS or any(len(uids) > _MAX_PER_FOLDER for _, uids in found.uids)
+    return later[:_MAX_CALENDARS], not (cut or found.skipped)
 
 
 async def _calendars(mailbox: Mailbox, messages: Sequence[Message]) -> list[_Calendar]:

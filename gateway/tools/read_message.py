@@ -13,7 +13,7 @@ from gateway.content.pacing import paced
 from gateway.content.pages import LONGEST_HISTORY, Page, pages
 from gateway.content.quotes import early_end, is_reply
 from gateway.errors import Code, GatewayError
-from gateway.mailbox.invitations import superseding
+from gateway.mailbox.invitations import NOT_ALL_CHECKED, superseding
 from gateway.mailbox.mailbox import Mailbox
 from gateway.mailbox.opening import refusal_notes
 from gateway.mailbox.reading.message import Message, load_messages, open_messages
@@ -114,11 +114,14 @@ async def _warn_of_void_invitations(mailbox: Mailbox, readings: list[Reading]) -
     if not (invited := {reading.message: reading for reading in readings if reading.invite}):
         return
     try:
-        for message, newer in (await superseding(mailbox, list(invited))).items():
-            invited[message].warnings.append(f"{newer.sentence} in {newer.folder[:200]}.")
-    except GatewayError as error:
-        for reading in invited.values():
-            reading.warnings.append(f"Whether this invitation still holds could not be checked ({error.code}).")
+        void, complete = await superseding(mailbox, list(invited))
+    except GatewayError:
+        void, complete = {}, False
+    for message, reading in invited.items():
+        if newer := void.get(message):
+            reading.warnings.append(f"{newer.sentence} in {newer.folder[:200]}.")
+        elif not complete:
+            reading.warnings.append(NOT_ALL_CHECKED)
 
 
 async def _load_thread(mailbox: Mailbox, thread: Thread, asked: Message) -> list[Message]:

@@ -293,22 +293,22 @@ def test_days_are_those_of_the_callers_zone(client, user):
     assert "IANA" in client.with_headers({"X-Mail-Timezone": "../etc/passwd"}).call("search").text
 
 
-def test_a_total_by_day_needs_only_the_mail_near_midnight(connect, user, relay, imap):
+def test_a_total_by_day_needs_only_the_mail_near_midnight(counting, user, relay, imap):
     multiply(user, message(date=NOW), 9, date=NOW)
     for hours in (-1, 1):
         user.append(message(), date=datetime(2026, 3, 2, tzinfo=UTC) + timedelta(hours=hours))
     wire = relay(imap, delay=0.02)
-    assert connect(user.via(imap=wire)).call("search", since="2026-03-02").data["total"] == 513
+    assert counting(user.via(imap=wire)).call("search", since="2026-03-02").data["total"] == 513
     assert (wire.round_trips <= 4, wire.bytes_down < 30_000) == (True, True)
 
 
 @pytest.mark.parametrize("hidden", [(), EXTENSIONS], ids=["sort", "no sort"])
-def test_old_mail_that_is_moved_in_stays_below_todays(connect, new_user, dovecot, relay, hidden):
+def test_old_mail_that_is_moved_in_stays_below_todays(counting, new_user, dovecot, relay, hidden):
     user, today = new_user(imap=dovecot(hide=hidden)), datetime.now(UTC)
     multiply(user, message("Ancient", date=NOW - timedelta(days=900)), 8)
     user.append(message("Today", date=today))
     wire = relay(user.server, delay=0.02)
-    client = connect(user.via(imap=wire))
+    client = counting(user.via(imap=wire))
     for arguments in ({}, {"unseen": True}):
         wire.reset()
         assert subjects(client.call("search", limit=2, **arguments)) == ["Today", "Ancient"]

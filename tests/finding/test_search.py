@@ -263,11 +263,11 @@ def test_an_attachment_search_goes_on_where_its_budget_ended(gateway, user):
     ("arguments", "trips"),
     [({}, 3), ({"from": "bob"}, 3), ({"preview": 100}, 4), ({"folder": "archive"}, 3), ({"folder": "*"}, 4)],
 )
-def test_round_trips_with_the_login(connect, user, relay, imap, arguments, trips):
+def test_round_trips_with_the_login(counting, user, relay, imap, arguments, trips):
     for folder in ("INBOX", "Archive", "Sent") * 3:
         user.append(message(), folder)
     wire = relay(imap, delay=0.02)
-    assert connect(user.via(imap=wire)).call("search", **arguments).data["messages"]
+    assert counting(user.via(imap=wire)).call("search", **arguments).data["messages"]
     assert wire.round_trips <= trips + 1  # LOGOUT, which nobody waits for
     assert bool(arguments.keys() - {"preview"}) == (b"SEARCH" in wire.sent or b"SORT" in wire.sent)
 

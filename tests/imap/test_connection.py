@@ -159,3 +159,8 @@ def test_a_server_with_no_extensions(connect, new_user, dovecot):
 @pytest.mark.servers("embedded", "dovecot", "cyrus", "courier", "gmail", "stalwart")
 def test_an_inbox_with_no_last_message_is_listed(client):
     assert client.call("search").data["total"] == 0
+
+
+def test_digits_of_the_login_hide_no_status_code(connect, new_user, scripted):
+    server = scripted({LOGIN: "$tag NO [AUTHENTICATIONFAILED] 451 Already reached per-user limit"})
+    assert connect(new_user("u74519@example.org").via(imap=server)).call("search").code == "SERVER_BUSY"

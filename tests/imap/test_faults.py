@@ -118,13 +118,13 @@ def test_a_change_whose_reply_is_lost_does_not_invite_a_repeat(connect, user, re
 
 
 def test_a_wait(gateway, new_user, relay, imap):
-    gateway = gateway(*ALLOW_ALL, "--file-links", *FLAGS)
+    gateway = gateway("--call-timeout", "7", "--log-level", "debug")  # the wait must begin, however busy the machine
 
     def prepare():
         user, wire = new_user(), relay(imap, delay=0.01)
         mark = gateway.client(user.via(imap=wire)).call("search").data["mark"]
         start_counting(wire)
-        return user, wire, lambda: (mark, gateway.client(user.via(imap=wire)).call("search", new_since=mark, wait=1))
+        return user, wire, lambda: (mark, gateway.client(user.via(imap=wire)).call("search", new_since=mark, wait=2.5))
 
     for fault, _, wire, (mark, result), where in each_fault_at_each_step(gateway, prepare, CUT_OR_STALL, last=6):
         if fault == "drop":

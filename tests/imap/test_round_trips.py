@@ -48,20 +48,20 @@ def test_send_logs_in_to_imap_without_waiting_for_smtp(gateway, user, relay, smt
         ("draft", {"in_reply_to": 1, "body": "Yes."}, 3),
     ],
 )
-def test_round_trips_with_the_login(connect, user, relay, imap, tool, arguments, trips):
+def test_round_trips_with_the_login(counting, user, relay, imap, tool, arguments, trips):
     for folder in ("INBOX", "Archive") * 3:
         user.append(message(attachments=[("a.txt", "x")]), folder)
     wire = relay(imap, delay=0.02)
-    assert connect(user.via(imap=wire)).call(tool, **arguments).code is None
+    assert counting(user.via(imap=wire)).call(tool, **arguments).code is None
     assert wire.round_trips <= trips + 1  # LOGOUT
 
 
 @pytest.fixture
-def familiar(connect, user, relay, imap):
+def familiar(counting, user, relay, imap):
     """A client whose login the gateway has seen work twice, and the wire to its server."""
     user.append(message(body="Mine"))
     wire = relay(imap, delay=0.02)
-    client = connect(user.via(imap=wire))
+    client = counting(user.via(imap=wire))
     for _ in range(2):
         assert client.call("read_message", uid=1).texts[0].strip() == "Mine"
     wait_until(lambda: wire.open_connections == 0)
@@ -98,7 +98,7 @@ def test_a_password_that_has_changed_since_is_rejected_whatever_was_written_behi
     ],
 )
 def test_a_server_that_refuses_the_login_but_answers_what_follows_gives_nothing(
-    connect, scripted, user, imap, tool, arguments
+    counting, scripted, user, imap, tool, arguments
 ):
     user.append(message("Grüße", attachments=[("a.txt", "x")]))
     refusing = []
@@ -106,7 +106,7 @@ def test_a_server_that_refuses_the_login_but_answers_what_follows_gives_nothing(
     def refuse(response):
         return re.sub(rb"OK \[CAPABILITY .* Logged in", b"NO Wrong password", response) if refusing else response
 
-    client = connect(user.via(imap=scripted(upstream=imap.plain, rewrite_reply=refuse)))
+    client = counting(user.via(imap=scripted(upstream=imap.plain, rewrite_reply=refuse)))
     assert [client.call("search").code for _ in range(2)] == [None, None]
     refusing.append(True)
     assert client.call(tool, **arguments).status == 401

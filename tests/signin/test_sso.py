@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx2
 import pytest
 
+from tests.servers.background import wait_until
 from tests.servers.ports import free_port
 from tests.signin.support import App, answer_of, base_of, bearer, error_of, new_browser, submit, text_of
 from tests.support.gateway import ALLOW_ALL, run_command
@@ -85,7 +86,8 @@ def test_an_id_token_of_another_sign_in_is_refused(sso, employee):
     sent_on = submit(app.browser, app.page())
     sent_on.headers["location"] = str(httpx2.URL(sent_on.headers["location"]).copy_set_param("nonce", "other"))
     refused = app.browser.get(at_provider(app.browser, sent_on, login=employee.address))
-    assert "location" not in refused.headers and employee.login_attempts == 0 and "ID token" in sso.log
+    assert "location" not in refused.headers and employee.login_attempts == 0
+    wait_until(lambda: "ID token" in sso.log)
 
 
 def test_a_refusal_at_the_provider_reaches_the_client(sso):

@@ -169,13 +169,13 @@ def test_removals_are_limited_by_every_route(gateway, user):
 
 
 @pytest.mark.servers("dovecot")
-def test_a_thousand_scattered_messages_move_in_three_round_trips(connect, user, relay, imap):
+def test_a_thousand_scattered_messages_move_in_three_round_trips(counting, user, relay, imap):
     fill(user, 1)
     for _ in range(11):
         user.imap.select("INBOX")
         user.imap.uid("COPY", "1:*", "INBOX")
     wire = relay(imap, delay=0.02)
-    result = organize(connect(user.via(imap=wire)), user, "archive", user.uids()[:2000:2])
+    result = organize(counting(user.via(imap=wire)), user, "archive", user.uids()[:2000:2])
     assert (result.data["undo"][0]["uids"], len(user.uids("Archive"))) == ("1:1000", 1000)
     assert (wire.sent.count(b"UID MOVE"), max(map(len, wire.sent.splitlines(True))) <= 1000) == (5, True)
     assert wire.round_trips <= 4  # with LOGOUT, which nobody waits for

@@ -87,7 +87,7 @@ def test_a_library_that_is_missing_is_our_fault_and_not_the_files(stdio, user, t
     assert client.call("read_attachment", uid=uid, index=0).code == "INTERNAL"
     assert "Bread" in client.call("read_attachment", uid=uid, index=1).texts[0]
     wait_until(lambda: '"exception": "ImportError"' in client.log)
-    assert "pypdfium2.py:1" in client.log and "Workers are not fully confined" in client.log
+    wait_until(lambda: "pypdfium2.py:1" in client.log and "Workers are not fully confined" in client.log)
 
 
 def test_doctor_says_whether_workers_are_confined(gateway_env, tmp_path):

@@ -265,3 +265,15 @@ def test_no_stranger_and_no_other_event_voids_an_invitation(client, user):
     invite(user, method="CANCEL", sequence=4, extra="RECURRENCE-ID:20260317T090000Z\n")
     assert not any("since been" in warning for warning in client.call("read_message", uid=uid).data.get("warnings", []))
     assert client.call("send", in_reply_to=uid, rsvp="accept").data["sent"]
+
+
+def test_an_invitation_that_could_not_be_checked_says_so(connect, user, scripted, imap):
+    uid = invite(user)
+    client = connect(user.via(imap=scripted({"SEARCH": "$tag NO Not today"}, upstream=imap.plain)))
+    assert "may have been cancelled" in " ".join(client.call("read_message", uid=uid).data["warnings"])
+    assert "may have been cancelled" in client.call("draft", in_reply_to=uid, rsvp="accept").data["warning"]
+
+
+def test_an_invitation_too_large_to_show_says_so(client, user):
+    uid = invite(user, extra="X-PADDING:" + "x" * 1_100_000 + "\n")
+    assert "too large to show" in " ".join(client.call("read_message", uid=uid).data["warnings"])

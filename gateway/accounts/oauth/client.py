@@ -17,7 +17,7 @@ from gateway.errors import Cause, Code, GatewayError
 from gateway.secret import Secret
 
 _USUAL_LIFETIME = 3600
-_SIGN_IN_AGAIN = ("invalid_grant", "interaction_required", "consent_required", "login_required")
+SIGN_IN_AGAIN = ("invalid_grant", "interaction_required", "consent_required", "login_required")
 _BUSY = ("temporarily_unavailable", "server_error", "slow_down")
 _REMEDIES = {
     "invalid_client": "Check oauth_client_id and oauth_client_secret, and that the app allows this way of signing in.",
@@ -87,7 +87,7 @@ def token_from(answer: Mapping[str, Any]) -> Token:
 def _refusal(app: OAuthApp, error: str, description: str) -> GatewayError:
     if remedy := next((remedy for code, remedy in _MICROSOFT_REMEDIES.items() if code in description), None):
         return GatewayError(Code.AUTH_FAILED, f"Account {app.account}: the OAuth server refused. {remedy}")
-    if error in _SIGN_IN_AGAIN:
+    if error in SIGN_IN_AGAIN:
         return app.sign_in_needed("the sign-in has expired or was revoked")
     if error in _BUSY:
         return GatewayError(Code.SERVER_BUSY, "The OAuth server is busy. Wait 60 seconds and try again.")

@@ -18,7 +18,7 @@ from joserfc import jwt
 from joserfc.errors import JoseError
 from joserfc.jwk import KeySet
 
-from gateway.accounts.oauth.client import token_from
+from gateway.accounts.oauth.client import SIGN_IN_AGAIN, token_from
 from gateway.accounts.oauth.token_file import Token
 from gateway.accounts.providers import microsoft_oauth
 from gateway.errors import Code, GatewayError
@@ -29,7 +29,6 @@ CALLBACK_PATH = "/sso/callback"
 TIMEOUT_SECONDS = 8  # Claude gives a token request 10
 _CLOCK_LEEWAY_SECONDS = 120
 _ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA", "Ed25519"]
-_SIGN_IN_AGAIN = ("invalid_grant", "interaction_required", "consent_required", "login_required")
 _OUR_MISTAKES = ("invalid_client", "unauthorized_client", "invalid_scope")
 
 
@@ -173,7 +172,7 @@ class IdentityProvider:
         except JoseError:
             raise self._failure("sent an ID token that is not valid for this sign-in") from None
         except AuthlibBaseError as error:
-            if error.error in _SIGN_IN_AGAIN:
+            if error.error in SIGN_IN_AGAIN:
                 raise GatewayError(Code.AUTH_FAILED, f"The sign-in at {self.name} has expired or ended.") from None
             if error.error in _OUR_MISTAKES:
                 what = "--sso-client-id, MAIL_SSO_CLIENT_SECRET or --sso-scope"

@@ -11,11 +11,11 @@ from dataclasses import dataclass, field
 from lxml import etree
 from striprtf.striprtf import charset_map, destinations, specialchars
 
-from gateway.content.body import Body
+from gateway.content.body import Body, html_body
 from gateway.content.charset import decode
 from gateway.content.documents.equations import equation
 from gateway.content.documents.markup import Element
-from gateway.content.documents.output import File, Output, table_row
+from gateway.content.documents.output import File, Note, Output, table_row
 from gateway.content.documents.runs import (
     PAPER,
     PERHAPS_PAPER,
@@ -31,8 +31,8 @@ from gateway.content.documents.runs import (
     labelled,
     with_target,
 )
-from gateway.content.html.convert import html_to_text
 from gateway.content.limits import TooLarge, note_progress
+from gateway.content.warnings import remark_warnings
 
 _TOKEN = re.compile(
     rb"\\(?P<word>[a-zA-Z]{1,32})(?P<number>-?\d{1,10})? ?"
@@ -98,6 +98,7 @@ def read(file: File) -> Output:
     document = _Document(file.data)
     body = _body(document)
     document.writer.dropped = body.hidden
+    yield from (Note(warning, is_gap=False) for warning in remark_warnings(body))
     yield from document.writer.reporting([body.text])
 
 
@@ -108,8 +109,7 @@ def body_of(data: bytes) -> Body:
 def _body(document: "_Document") -> Body:
     """The document's text. If it is an HTML mail that Outlook wrapped in RTF, the HTML is read, as Outlook shows it."""
     if document.wraps_html:
-        page = html_to_text(_whole_characters(_plain(document.body)))
-        return Body(page.text, page.hidden, page.cut)
+        return html_body(_whole_characters(_plain(document.body)))
     text = "\n".join(document.lines()).replace("\uf0b7", "•")  # Symbol's bullet, often written without its font
     return Body(_whole_characters(text).strip("\0\n "), document.writer.dropped)
 

@@ -7,12 +7,11 @@ from typing import Any
 
 from tnefparse import TNEF
 
-from gateway.content.body import Body
+from gateway.content.body import Body, html_body
 from gateway.content.charset import decode
 from gateway.content.documents import rtf
 from gateway.content.documents.eml import Contents, read_contents
 from gateway.content.documents.output import File, Output
-from gateway.content.html.convert import html_to_text
 
 
 def read(file: File) -> Output:
@@ -35,8 +34,7 @@ def contents(data: bytes) -> Contents:
 def shown_body(html: str, rich_text: Callable[[], bytes | None], plain: str) -> Body:
     """The form of a body that Outlook shows: HTML, or else RTF, or else plain text."""
     if html:
-        page = html_to_text(html)
-        return Body(page.text, page.hidden, page.cut)
+        return html_body(html)
     try:
         source = rich_text()
     except Exception:  # compressed-rtf raises nothing narrower

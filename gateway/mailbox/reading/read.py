@@ -7,7 +7,7 @@ from typing import Any, Literal
 from gateway.content.body import Body, Form, Remark
 from gateway.content.clean import clean
 from gateway.content.pacing import pace, paced
-from gateway.content.parts import Part, body_forms, calendar_part, is_encrypted
+from gateway.content.parts import MAX_INVITATION_BYTES, Part, body_forms, calendar_part, is_encrypted
 from gateway.content.warnings import header_warnings, hidden_text_warning, remark_warnings
 from gateway.errors import Code, GatewayError
 from gateway.imap.changes import store
@@ -19,7 +19,6 @@ from gateway.mailbox.reading.message import Message, Want, load_parts
 
 Format = Literal["text", "html", "plain", "headers"]
 
-_MAX_INVITE_BYTES = 512 * 1024
 _FAILURES = {
     Code.TOO_LARGE: "The body is too large or too complex to read.",
     Code.INTERNAL: "The body could not be read, through a fault of the gateway that is in its log.",
@@ -90,7 +89,12 @@ async def _add_wrapped_files(mailbox: Mailbox, reading: Reading) -> None:
 
 async def _add_invites(mailbox: Mailbox, readings: list[Reading]) -> None:
     found = [(reading, part) for reading in readings if (part := calendar_part(reading.message.root))]
-    small = [(reading, part) for reading, part in found if part.size <= _MAX_INVITE_BYTES]
+    small = [(reading, part) for reading, part in found if part.size <= MAX_INVITATION_BYTES]
+    for reading, part in found:
+        if part.size > MAX_INVITATION_BYTES:
+            reading.warnings.append(
+                "The calendar data is too large to show as an invitation. Read it as an attachment."
+            )
     await load_parts(mailbox, [Want(reading.message, part) for reading, part in small])
     for reading, part in small:
         try:

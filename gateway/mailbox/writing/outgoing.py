@@ -16,9 +16,9 @@ from gateway.content.compose.order import Content, Order, Original, Rsvp, Shown
 from gateway.content.compose.outgoing_headers import OutgoingHeaders, header_block
 from gateway.content.headers import header_end
 from gateway.content.pacing import paced
-from gateway.content.parts import calendar_part
+from gateway.content.parts import MAX_INVITATION_BYTES, calendar_part
 from gateway.errors import Code, GatewayError
-from gateway.mailbox.invitations import MAX_INVITATION_BYTES, superseding
+from gateway.mailbox.invitations import NOT_ALL_CHECKED, superseding
 from gateway.mailbox.mailbox import Mailbox
 from gateway.mailbox.reading.message import COPIES_OF_A_DOWNLOAD, Message, open_message
 from gateway.mailbox.writing import addressing, sources
@@ -66,6 +66,7 @@ async def plan(mailbox: Mailbox, author: Author, request: Request, record: Recor
     await paced(size, _choose_sender, planned, author, request)  # a sender can make headers slow to decode
     if original and request.rsvp:
         rsvp = await _answer_invitation(mailbox, original, request.rsvp, (planned.outgoing.sender, *author.addresses))
+        planned.warnings += await _require_standing(mailbox, original)
         planned.rsvp_sentence, planned.calendar_reply = rsvp.sentence, rsvp.calendar
         given = planned.outgoing
         planned.outgoing = replace(given, to=(rsvp.organizer, *given.to), subject=given.subject or rsvp.subject)
@@ -99,7 +100,8 @@ def _address(planned: Plan, author: Author, request: Request) -> None:
         if request.forward:
             outgoing = addressing.as_forward(outgoing, original)
         else:
-            outgoing, planned.warnings = addressing.as_reply(outgoing, original, author, reply_all=request.reply_all)
+            outgoing, warnings = addressing.as_reply(outgoing, original, author, reply_all=request.reply_all)
+            planned.warnings += warnings
             if not replies.is_addressed_to(original, outgoing.sender):
                 planned.derived["from"] = outgoing.sender.bare
         planned.derived["subject"] = outgoing.subject[:_MAX_SUBJECT_SHOWN]
@@ -191,8 +193,14 @@ async def _answer_invitation(mailbox: Mailbox, original: Message, answer: str, o
         rsvp = await mailbox.parser.run(jobs.rsvp, invitation.data, part.charset, answer, own)
     if isinstance(rsvp, str):
         raise GatewayError(Code.INVALID_ARGUMENT, f"{rsvp} Reply without `rsvp`.")
-    if newer := (await superseding(mailbox, [original])).get(original):
+    return rsvp
+
+
+async def _require_standing(mailbox: Mailbox, original: Message) -> list[str]:
+    """Refuse an invitation that has been cancelled or replaced. Returns a warning if that is not certain."""
+    void, complete = await superseding(mailbox, [original])
+    if newer := void.get(original):
         advice = "Tell the person." if newer.cancelled else "Read that one, and answer it."
         message = f"Nothing was answered. {newer.sentence} in the folder below. {advice}"
         raise GatewayError(Code.INVALID_ARGUMENT, message, quoted=newer.folder, redact=False)
-    return rsvp
+    return [] if complete else [NOT_ALL_CHECKED]
