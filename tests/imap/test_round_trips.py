@@ -1,6 +1,7 @@
 """What keeps calls quick, held by counting and not by a clock."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -114,9 +115,13 @@ def test_a_server_that_refuses_the_login_but_answers_what_follows_gives_nothing(
 
 def test_no_text_that_could_pass_for_a_command_is_written_behind_the_login(familiar):
     client, wire = familiar
-    assert client.call("search", folder="INBOX", text="a NOOP ü").code is None
-    [login] = (write for write in wire.writes if b"AUTHENTICATE" in write)
-    assert b"EXAMINE" in login and "ü".encode() not in login and b"+}" not in login
+    wire.stall(b"AUTHENTICATE", after=True)  # so that all which is written is written before the verdict
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(client.call, "search", folder="INBOX", text="a NOOP ü")
+        wait_until(lambda: b"EXAMINE" in wire.sent and wire.sent.endswith(b"}\r\n"))
+        sent = wire.sent
+        wire.drop_connections()
+    assert "ü".encode() not in sent and b"+}" not in sent
 
 
 def test_a_dead_spare_costs_a_read_behind_the_login_nothing_but_time(start_gateway, user, relay, imap):
