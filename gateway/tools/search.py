@@ -206,4 +206,10 @@ def _where(query: Query, searched: scope.Searched, who: Asker) -> dict[str, Any]
     }
 
 
-TOOL = Tool("search", "Find mail, newest first. Filters combine with AND; false is no filter.", Search, run, READS)
+TOOL = Tool(
+    "search",
+    "Find mail, newest first. Filters combine with AND; false is no filter. Pass a row's folder along with its uid.",
+    Search,
+    run,
+    READS,
+)

@@ -89,9 +89,10 @@ def test_the_fullest_listing_is_the_contract(start_gateway, tmp_path):
     accounts = [
         {"id": name, "email": f"{name}@example.org", "password": "unused", **servers} for name in ("ann", "bob")
     ]
+    accounts[0]["aliases"] = ["help@example.org"]
     token = "t" * 20
     env = NO_SERVERS | {"MAIL_ACCOUNTS": json.dumps(accounts), "MCP_AUTH_TOKEN": token}
-    gateway = start_gateway(*ALLOW_ALL, "--confirm-send", "--workspace", tmp_path, env=env)
+    gateway = start_gateway(*ALLOW_ALL, "--confirm-send", "--file-links", "--workspace", tmp_path, env=env)
     client = gateway.client(headers={"Authorization": f"Bearer {token}"})
     listings = [request(client, revision, "tools/list") for revision in REVISIONS]
     if os.environ.get("UPDATE_SNAPSHOT"):
