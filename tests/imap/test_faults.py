@@ -50,6 +50,7 @@ def each_fault_at_each_step(gateway, prepare, faults=FAULTS, last=None):
     """Yields (fault, user, wire, result, where) for each, and then checks that the gateway has let go of all.
 
     `prepare()` gives a user, their relay and a call. `last` limits the steps of a conversation that repeats itself.
+    If `prepare()` logs in, use a new gateway: one that has met the relay's port before skips a probe, and tags shift.
     """
     _, wire, call = prepare()
     call()
@@ -117,8 +118,8 @@ def test_a_change_whose_reply_is_lost_does_not_invite_a_repeat(connect, user, re
     assert result.code == "CONNECTION_FAILED" and "look before" in result.text and "Try again" not in result.text
 
 
-def test_a_wait(gateway, new_user, relay, imap):
-    gateway = gateway("--call-timeout", "7", "--log-level", "debug")  # the wait must begin, however busy the machine
+def test_a_wait(start_gateway, new_user, relay, imap):
+    gateway = start_gateway("--call-timeout", "7", "--log-level", "debug")  # so it begins even on a busy machine
 
     def prepare():
         user, wire = new_user(), relay(imap, delay=0.01)
@@ -133,8 +134,8 @@ def test_a_wait(gateway, new_user, relay, imap):
             assert result.code == "TIMEOUT", where
 
 
-def test_a_download(gateway, new_user, relay, imap):
-    gateway = gateway(*ALLOW_ALL, "--file-links", *FLAGS)
+def test_a_download(start_gateway, new_user, relay, imap):
+    gateway = start_gateway(*ALLOW_ALL, "--file-links", *FLAGS)
 
     def download(url):
         try:
@@ -156,8 +157,8 @@ def test_a_download(gateway, new_user, relay, imap):
     assert len(statuses) == 3
 
 
-def test_an_upload(gateway, new_user, relay, imap):
-    gateway = gateway(*ALLOW_ALL, "--file-links", *FLAGS)
+def test_an_upload(start_gateway, new_user, relay, imap):
+    gateway = start_gateway(*ALLOW_ALL, "--file-links", *FLAGS)
 
     def prepare():
         user, wire = new_user(), relay(imap, delay=0.01)
